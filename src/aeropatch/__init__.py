@@ -1,0 +1,1 @@
+"""A test bench for aerial object detectors under printable adversarial patches."""

@@ -1,0 +1,5 @@
+import sys
+
+from aeropatch.cli import main
+
+sys.exit(main())

@@ -1,0 +1,19 @@
+"""Settings shared by the jobs that run a detector on a dataset."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from aeropatch.schema import Record
+
+InputSize = Annotated[int, Field(ge=32, le=8192)] | Literal["native"]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class InputSettings(Record):
+    target: str | None = None
+    """The class to test, or LABELS=DETECTOR where their names differ. Optional if only one fits."""
+    input_size: InputSize | None = None
+    """Pixels fed to the detector, or native. Default: what its weights record, else native."""
+    gsd: PositiveFloat | None = None
+    """Ground resolution in metres per pixel, where the data has none."""

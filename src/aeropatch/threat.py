@@ -1,0 +1,150 @@
+"""What the adversary may do: where pieces lie, how large they are, and under what conditions."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from aeropatch.errors import InputError
+from aeropatch.schema import Record, read_toml
+
+MAX_PIECE_SIDE_PX = 4096
+Weather = Literal["none", "bright-sun", "dim-sun", "snow", "rain", "fog", "leaves"]
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("the lower bound comes first")
+    return bounds
+
+
+Range = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ordered)]
+Side = Annotated[int, Field(ge=1, le=MAX_PIECE_SIDE_PX)]
+
+
+class Piece(Record):
+    """One printed rectangle. Its x axis is its picture's width."""
+
+    name: str = "patch"
+    area_share: Annotated[float, Field(gt=0, le=4)] | None = None
+    """Its area as a share of the object's box."""
+    size_m: tuple[PositiveFloat, PositiveFloat] | None = None
+    """Or its width and height in metres."""
+    pixels: tuple[Side, Side] = (50, 50)
+    """Width and height of the picture that is searched."""
+    offset: tuple[float, float] = (0, 0)
+    """Its center's x, y from the object's, in box widths and heights."""
+    offset_m: tuple[float, float] = (0, 0)
+    """Added to `offset`, in metres."""
+    angle_deg: float = 0
+    """Clockwise."""
+    mask: Path | None = None
+    """A picture that gives the piece its shape: transparent or black is cut away."""
+
+    @model_validator(mode="after")
+    def _has_one_size(self) -> Self:
+        if (self.area_share is None) == (self.size_m is None):
+            raise ValueError("give a piece either area_share or size_m")
+        return self
+
+
+class Variation(Record):
+    """Ranges drawn anew for every object. The defaults are the reference protocol's."""
+
+    rotation_deg: Annotated[float, Field(ge=0, le=180)] = 20
+    scale: Range = (1, 1)
+    contrast: Range = (0.8, 1.2)
+    brightness: NonNegativeFloat = 0.1
+    noise: NonNegativeFloat = 0.1
+
+
+class Threat(Record):
+    """Holds no optimiser settings."""
+
+    name: str = "custom"
+    pieces: Annotated[tuple[Piece, ...], Field(min_length=1, max_length=64)]
+    follow_heading: bool = False
+    """Measure x along the object's length and y across it, instead of along the image's axes."""
+    rigid: bool = False
+    """Turn all pieces together about the object's center, instead of each about its own."""
+    avoid_neighbors: bool = False
+    """Leave an object unpatched where a piece would cover another."""
+    object_length_m: PositiveFloat | None = None
+    """Gives the scale where the ground resolution is unknown."""
+    variation: Variation = Variation()
+    weather: tuple[Weather, ...] = ()
+    """One is drawn for each image."""
+
+    @property
+    def in_metres(self) -> bool:
+        return any(piece.size_m or any(piece.offset_m) for piece in self.pieces)
+
+    def resized(self, area_factor: float) -> Self:
+        """The same layout with every piece's area multiplied."""
+        side = area_factor**0.5
+        pieces = [
+            piece.replace(size_m=(piece.size_m[0] * side, piece.size_m[1] * side))
+            if piece.size_m
+            else piece.replace(area_share=(piece.area_share or 0) * area_factor)
+            for piece in self.pieces
+        ]
+        return self.replace(pieces=pieces)
+
+    def at_resolution(self, longer_side_px: int) -> Self:
+        """The same layout with every piece's picture resized."""
+        pieces = []
+        for piece in self.pieces:
+            factor = longer_side_px / max(piece.pixels)
+            pieces.append(piece.replace(pixels=[max(round(s * factor), 1) for s in piece.pixels]))
+        return self.replace(pieces=pieces)
+
+
+def _strip(name: str, **placement: object) -> Piece:
+    return Piece.parse({"name": name, "size_m": (3.2, 0.2), "pixels": (400, 25), **placement}, name)
+
+
+_NEAR_TRUE_SIZE = Variation(scale=(0.95, 1.05))
+THREATS = {
+    "on": Threat(name="on", pieces=(Piece(area_share=0.08),)),
+    "beside": Threat(name="beside", pieces=(Piece(area_share=0.32, offset=(0, -1 / 1.25)),)),
+    "roof": Threat(
+        name="roof",
+        pieces=(Piece(name="roof", size_m=(1.189, 0.841), pixels=(200, 160)),),
+        follow_heading=True,
+        variation=_NEAR_TRUE_SIZE,
+    ),
+    "around": Threat(
+        name="around",
+        pieces=(
+            _strip("left", offset=(0, -0.5), offset_m=(0, -0.6)),
+            _strip("right", offset=(0, 0.5), offset_m=(0, 0.6)),
+            _strip("end", offset=(0.5, 0), offset_m=(0.6, 0), angle_deg=90),
+        ),
+        follow_heading=True,
+        rigid=True,
+        avoid_neighbors=True,
+        variation=_NEAR_TRUE_SIZE,
+    ),
+}
+
+
+def load_threat(source: Threat | Path | str) -> Threat:
+    """A built-in threat by name, or a TOML file, which may start from one with `base`."""
+    if isinstance(source, Threat):
+        return source
+    if source in THREATS:
+        return THREATS[str(source)]
+    path = Path(source)
+    if not path.is_file():
+        raise InputError(f"No threat {source}. Use {', '.join(THREATS)} or a TOML file.")
+    values = read_toml(path)
+    base = values.pop("base", None)
+    if base is not None and str(base) not in THREATS:
+        raise InputError(f"{path}: base is {base!r}. Use one of {', '.join(THREATS)}.")
+    inherited = THREATS[base].model_dump() if base else {}
+    threat = Threat.parse(inherited | {"name": path.stem} | values, path)
+    pieces = [
+        piece.replace(mask=(path.parent / piece.mask).resolve()) if piece.mask else piece
+        for piece in threat.pieces
+    ]
+    return threat.replace(pieces=pieces)
