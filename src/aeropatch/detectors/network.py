@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import torch
 from pydantic import PositiveInt
