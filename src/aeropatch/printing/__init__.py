@@ -1,0 +1,1 @@
+"""From pixels to paper: true-scale PDFs, colour proofs and printable palettes."""
