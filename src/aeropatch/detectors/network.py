@@ -47,6 +47,9 @@ class NetworkDetector:
     A submodule with the children `conv` and `bn` must apply them in that order: they are folded.
     """
 
+    name = ""
+    """Short, for display."""
+
     def __init__(
         self,
         network: nn.Module,
@@ -63,6 +66,12 @@ class NetworkDetector:
         twin = copy.copy(self)
         twin.network = network
         vars(twin).pop("_deployed", None)
+        return twin
+
+    def with_input_size(self, input_size: int | None) -> Self:
+        """The same weights fed at another size; None is each image's own resolution."""
+        twin = self.with_network(self.network)
+        twin.preprocessing = self.preprocessing.replace(input_size=input_size)
         return twin
 
     def accelerated(self) -> Self:
