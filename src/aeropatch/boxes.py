@@ -3,13 +3,15 @@
 Pixels run right (x) and down (y) from the image's top-left corner; pixel (0, 0) covers [0, 1]².
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import shapely
 import torch
 from torch import Tensor
+
+PAIRS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,23 @@ class Boxes:
         reach = points[None, :, None] - self.corners[:, None]
         side = edges[..., 0] * reach[..., 1] - edges[..., 1] * reach[..., 0]
         return (side >= 0).all(-1) | (side <= 0).all(-1)
+
+    def neighborhoods(self, other: "Boxes") -> Iterator[tuple[Tensor, Tensor]]:
+        """Indices of small groups of these boxes, each with those of `other` that may touch it.
+
+        Comparing group by group keeps a scene of many thousand boxes from costing their square.
+        """
+        mine, theirs = self.xyxy, other.xyxy
+        waiting = [(torch.arange(len(self)), torch.arange(len(other)))] if len(self) else []
+        while waiting:
+            rows, columns = waiting.pop()
+            low, high = mine[rows, :2].amin(0), mine[rows, 2:].amax(0)
+            columns = columns[((theirs[columns, :2] <= high) & (theirs[columns, 2:] >= low)).all(1)]
+            if len(rows) > 1 and len(rows) * len(columns) > PAIRS_AT_ONCE:
+                along = rows[mine[rows, int((high - low).argmax())].argsort()]
+                waiting += [(half, columns) for half in along.chunk(2)]
+            elif len(columns):
+                yield rows, columns
 
     def suppressed(self, max_iou: float) -> Self:
         """Non-maximum suppression within each class, best first."""

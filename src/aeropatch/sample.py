@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Pixels = NDArray[np.uint8]
 """(height, width, 3) RGB."""
+MAX_WHOLE_IMAGE_PIXELS = 4096 * 4096
+DEFAULT_TILE_PX = 1024
 
 
 class Region(NamedTuple):
@@ -135,14 +137,25 @@ class Sample:
     """train, val or test, where the dataset says."""
     gsd_m: float | None = None
     """Ground metres per pixel."""
+    tile_px: int | None = None
+    """The side of the tiles that a detector is shown. Default: only very large images are tiled."""
+
+    @property
+    def view_size(self) -> tuple[int, int]:
+        """Width and height of what a detector is shown at once: the image, or one tile."""
+        width, height = self.image.width, self.image.height
+        large = width * height > MAX_WHOLE_IMAGE_PIXELS
+        side = self.tile_px or (DEFAULT_TILE_PX if large else max(width, height))
+        return min(width, side), min(height, side)
 
     @property
     def fingerprint(self) -> str:
-        """Changes with the pixels, the labels or the ground resolution."""
+        """Changes with the pixels, the labels, the ground resolution or the tiling."""
         labels = self.labels
         arrays = (labels.corners, labels.class_ids, labels.ignore, labels.crowd)
         geometry = hash_bytes(b"".join(array.tobytes() for array in arrays))
-        return hash_values(self.image.content_hash, geometry, labels.oriented, self.gsd_m)
+        scale = (self.gsd_m, self.tile_px)
+        return hash_values(self.image.content_hash, geometry, labels.oriented, scale)
 
 
 def as_tensor(pixels: Pixels, device: object = "cpu") -> "Tensor":

@@ -1,7 +1,7 @@
 """What the adversary may do: where pieces lie, how large they are, and under what conditions."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -10,6 +10,7 @@ from aeropatch.schema import Record, read_toml
 
 MAX_PIECE_SIDE_PX = 4096
 Weather = Literal["none", "bright-sun", "dim-sun", "snow", "rain", "fog", "leaves"]
+ALL_WEATHER: tuple[Weather, ...] = get_args(Weather)
 
 
 def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -18,7 +19,16 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
-Range = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ordered)]
+def _within(lowest: float, highest: float) -> AfterValidator:
+    def check(bounds: tuple[float, float]) -> tuple[float, float]:
+        if bounds[0] < lowest or bounds[1] > highest:
+            raise ValueError(f"must lie between {lowest} and {highest}")
+        return bounds
+
+    return AfterValidator(check)
+
+
+Span = Annotated[tuple[float, float], AfterValidator(_ordered)]
 Side = Annotated[int, Field(ge=1, le=MAX_PIECE_SIDE_PX)]
 
 
@@ -52,10 +62,34 @@ class Variation(Record):
     """Ranges drawn anew for every object. The defaults are the reference protocol's."""
 
     rotation_deg: Annotated[float, Field(ge=0, le=180)] = 20
-    scale: Range = (1, 1)
-    contrast: Range = (0.8, 1.2)
+    scale: Annotated[Span, _within(0.1, 10)] = (1, 1)
+    contrast: Annotated[Span, _within(0, 10)] = (0.8, 1.2)
     brightness: NonNegativeFloat = 0.1
     noise: NonNegativeFloat = 0.1
+
+
+class Capture(Record):
+    """Ranges of the print-and-capture model, each drawn uniformly for every image."""
+
+    gamut: Annotated[Span, _within(0, 1)] = (0.5, 1)
+    """How far colours shrink towards what ink on paper shows."""
+    placement_error: Annotated[Span, _within(0, 1)] = (0, 0.04)
+    """The pieces' distance from their intended place, in object sizes."""
+    view_angle_deg: Annotated[Span, _within(0, 70)] = (0, 20)
+    altitude: Annotated[Span, _within(0.5, 8)] = (0.9, 1.15)
+    """A multiple of the altitude of the images."""
+    optical_blur_px: Annotated[Span, _within(0, 16)] = (0, 0.7)
+    motion_blur_px: Annotated[Span, _within(0, 64)] = (0, 2)
+    shadow: Annotated[Span, _within(0, 1)] = (0, 0.3)
+    exposure_ev: Annotated[Span, _within(-4, 4)] = (-0.3, 0.3)
+    sensor_noise: Annotated[Span, _within(0, 1)] = (0, 0.02)
+    jpeg_quality: Annotated[Span, _within(1, 100)] = (70, 100)
+
+    @classmethod
+    def ideal(cls, **fixed: float) -> Self:
+        """A perfect printer and camera, but for the `fixed` values."""
+        perfect = dict.fromkeys(cls.model_fields, 0.0) | {"altitude": 1.0, "jpeg_quality": 100.0}
+        return cls.parse({axis: (v, v) for axis, v in (perfect | fixed).items()}, "capture")
 
 
 class Threat(Record):
@@ -74,6 +108,7 @@ class Threat(Record):
     variation: Variation = Variation()
     weather: tuple[Weather, ...] = ()
     """One is drawn for each image."""
+    capture: Capture | None = None
 
     @property
     def in_metres(self) -> bool:

@@ -17,3 +17,5 @@ class InputSettings(Record):
     """Pixels fed to the detector, or native. Default: what its weights record, else native."""
     gsd: PositiveFloat | None = None
     """Ground resolution in metres per pixel, where the data has none."""
+    tile: Annotated[int, Field(ge=128, le=8192)] | None = None
+    """Detect in overlapping tiles of this side. Default: 1024 for images over 4096 x 4096."""

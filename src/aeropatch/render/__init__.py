@@ -1,0 +1,1 @@
+"""Drawing a threat's parameters (placement, conditions), then rendering them (paste)."""
