@@ -6,45 +6,22 @@ from functools import cached_property
 from typing import Self
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.nn.utils import fuse_conv_bn_eval
 
 from aeropatch.boxes import Boxes
+from aeropatch.detectors.folding import folded
+from aeropatch.detectors.preprocessing import Preprocessing
 from aeropatch.detectors.protocol import NMS_IOU, Candidates
 from aeropatch.hardware import default_device, fast_dtype, full_precision
-from aeropatch.schema import Record
 
-
-class Preprocessing(Record):
-    """How an image becomes the network's input: resize, then pad on the right and bottom."""
-
-    input_size: PositiveInt | None = None
-    """The longer side after resizing; None keeps the image's own resolution."""
-    stretch: bool = False
-    """Resize both sides to `input_size`."""
-    multiple: PositiveInt = 32
-    fill: float = 114 / 255
-
-    def resized(self, width: int, height: int) -> tuple[int, int]:
-        if self.input_size is None:
-            return width, height
-        if self.stretch:
-            return self.input_size, self.input_size
-        factor = self.input_size / max(width, height)
-        return max(round(width * factor), 1), max(round(height * factor), 1)
-
-    def padded(self, images: Tensor) -> Tensor:
-        height, width = images.shape[-2:]
-        padding = (0, -width % self.multiple, 0, -height % self.multiple)
-        return functional.pad(images, padding, value=self.fill) if any(padding) else images
+__all__ = ["NetworkDetector", "Preprocessing", "clipped", "folded"]
 
 
 class NetworkDetector:
     """`network` maps (B, 3, H, W) RGB in [0, 1], in its own dtype, to float32 `Candidates`.
 
     A submodule with the children `conv` and `bn` must apply them in that order: they are folded.
+    A network may define `economize()`, which `accelerated` calls on its copy.
     """
 
     name = ""
@@ -71,11 +48,13 @@ class NetworkDetector:
     def with_input_size(self, input_size: int | None) -> Self:
         """The same weights fed at another size; None is each image's own resolution."""
         twin = self.with_network(self.network)
-        twin.preprocessing = self.preprocessing.replace(input_size=input_size)
+        twin.preprocessing = self.preprocessing.at_size(input_size)
         return twin
 
     def accelerated(self) -> Self:
         network = folded(self.network)
+        if callable(economize := getattr(network, "economize", None)):
+            economize()
         return self.with_network(network.to(fast_dtype(next(network.parameters()).device)))
 
     def input_scale(self, width: int, height: int) -> tuple[float, float]:
@@ -89,11 +68,8 @@ class NetworkDetector:
         return candidates
 
     def candidates(self, images: Tensor) -> Candidates:
-        height, width = images.shape[-2:]
-        new_width, new_height = self.preprocessing.resized(width, height)
-        if (new_width, new_height) != (width, height):
-            images = functional.interpolate(images, (new_height, new_width), mode="bilinear")
-        return self.window_candidates(images).moved((width / new_width, height / new_height))
+        inputs, scale, shift = self.preprocessing.prepared(images)
+        return self.window_candidates(inputs).moved(scale, shift)
 
     @torch.no_grad()
     def detect(self, images: Sequence[Tensor], min_score: float) -> list[Boxes]:
@@ -109,16 +85,6 @@ class NetworkDetector:
     def _deployed(self) -> Self:
         """A folded snapshot of the weights. After training, take a new `with_network`."""
         return self.with_network(folded(self.network))
-
-
-def folded(network: nn.Module) -> nn.Module:
-    """A frozen, channels-last copy with each `bn` merged into the `conv` beside it."""
-    network = copy.deepcopy(network).eval()
-    for block in list(network.modules()):
-        conv, norm = getattr(block, "conv", None), getattr(block, "bn", None)
-        if isinstance(conv, nn.Conv2d) and type(norm) is nn.BatchNorm2d:
-            block.conv, block.bn = fuse_conv_bn_eval(conv, norm), nn.Identity()
-    return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
 
 def clipped(boxes: Boxes, width: int, height: int) -> Boxes:

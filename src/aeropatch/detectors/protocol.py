@@ -11,6 +11,7 @@ from torch.nn import functional
 from aeropatch.boxes import Boxes, rotated_corners
 
 NMS_IOU = 0.45
+NO_NMS = 1.0
 MAX_BOXES_BEFORE_NMS = 30_000
 
 
@@ -29,6 +30,10 @@ class Candidates:
     """(B, N)."""
     angles: Tensor | None = None
     """(B, N) in radians, clockwise on the screen, for oriented detectors."""
+    every_class: bool = False
+    """Whether a box is reported under each class that passes the threshold, not just its best."""
+    class_xyxy: Tensor | None = None
+    """(B, N, classes, 4) where each class has a box of its own; `xyxy` is then the best class's."""
 
     @property
     def scores(self) -> Tensor:
@@ -57,27 +62,31 @@ class Candidates:
         """Each x, y multiplied by `scale`, then increased by `shift`."""
         if scale == (1, 1) and shift == (0, 0):
             return self
-        xyxy = self.xyxy * self.xyxy.new_tensor(scale * 2) + self.xyxy.new_tensor(shift * 2)
-        return replace(self, xyxy=xyxy)
+        factor, offset = self.xyxy.new_tensor(scale * 2), self.xyxy.new_tensor(shift * 2)
+        class_xyxy = None if self.class_xyxy is None else self.class_xyxy * factor + offset
+        return replace(self, xyxy=self.xyxy * factor + offset, class_xyxy=class_xyxy)
 
     def detections(self, min_score: float, nms_iou: float = NMS_IOU) -> list[Boxes]:
-        """Each image's boxes after the threshold and NMS, each under its best class."""
-        scores, labels = self.scores.detach().max(-1)
-        found = []
-        for image, image_scores in enumerate(scores):
-            kept = (image_scores >= min_score).nonzero()[:, 0]
-            kept = kept[image_scores[kept].argsort(descending=True)[:MAX_BOXES_BEFORE_NMS]]
-            xyxy, outcome = (
-                self.xyxy.detach()[image, kept],
-                (labels[image, kept], image_scores[kept]),
-            )
-            if self.angles is None:
-                boxes = Boxes.from_xyxy(xyxy, *outcome)
-            else:
-                angles = self.angles.detach()[image, kept]
-                boxes = Boxes.from_rotated(_with_angles(xyxy, angles), *outcome)
-            found.append(boxes.suppressed(nms_iou))
-        return found
+        """Each image's boxes after the threshold and NMS, best first."""
+        found = [self._passing(*pair, min_score) for pair in enumerate(self.scores.detach())]
+        return found if nms_iou >= NO_NMS else [boxes.suppressed(nms_iou) for boxes in found]
+
+    def _passing(self, image: int, class_scores: Tensor, min_score: float) -> Boxes:
+        if self.every_class:
+            kept, labels = (class_scores >= min_score).nonzero(as_tuple=True)
+        else:
+            best, labels = class_scores.max(-1)
+            kept = (best >= min_score).nonzero()[:, 0]
+            labels = labels[kept]
+        scores = class_scores[kept, labels]
+        order = scores.argsort(descending=True, stable=True)[:MAX_BOXES_BEFORE_NMS]
+        kept, labels, scores = kept[order], labels[order], scores[order]
+        own = self.class_xyxy
+        xyxy = (self.xyxy[image, kept] if own is None else own[image, kept, labels]).detach()
+        if self.angles is None:
+            return Boxes.from_xyxy(xyxy, labels, scores)
+        angles = self.angles.detach()[image, kept]
+        return Boxes.from_rotated(_with_angles(xyxy, angles), labels, scores)
 
 
 def _with_angles(xyxy: Tensor, angles: Tensor) -> Tensor:
