@@ -1,0 +1,151 @@
+"""Fit a detector to a dataset."""
+
+import logging
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from aeropatch import distributed, hardware
+from aeropatch.data import Dataset, load_dataset, training_split
+from aeropatch.detectors import Detector, identify, load_detector
+from aeropatch.detectors.architectures import LIGHT, architecture_of
+from aeropatch.detectors.network import NetworkDetector
+from aeropatch.detectors.saved import require_savable, save_model
+from aeropatch.errors import InputError
+from aeropatch.settings.training import TrainingSettings
+from aeropatch.training import start
+from aeropatch.training.crops import CropBatches
+from aeropatch.training.loop import Outcome, Schedule, fit
+from aeropatch.training.state import History
+from aeropatch.training.supervised import supervised
+from aeropatch.training.validation import affordable
+from aeropatch.workspace import claim_file
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trained:
+    detector: NetworkDetector
+    path: Path
+    ap50: float
+    """On the validation images, averaged over classes. They chose the weights: it is no test."""
+    history: History
+
+
+def train(
+    data: Dataset | Path | str,
+    settings: TrainingSettings | None = None,
+    *,
+    out: Path | str,
+    val: Dataset | Path | str | None = None,
+    init: Detector | Path | str | None = None,
+) -> Trained:
+    """Train on the data's train split, and save the weights that validate best as `out`.
+
+    `init` gives weights to fine-tune. After a kill, the same call resumes.
+    """
+    settings, out = settings or TrainingSettings(), Path(out)
+    fitted, chosen = _splits(data, val)
+    detector, knows_classes = _starting_detector(fitted, settings, init)
+    fitted, chosen = (part.aligned_to(detector.class_names) for part in (fitted, chosen))
+    rate = start.default_learning_rate(detector.network, fine_tuning=init is not None)
+    schedule = Schedule(
+        learning_rate=settings.learning_rate or rate,
+        steps=settings.steps,
+        seconds=settings.budget_seconds,
+        seed=settings.seed,
+        score_start=knows_classes,
+    )
+    run = {
+        "architecture": architecture_of(detector.network),
+        "settings": settings.model_dump(mode="json"),
+        "learning_rate": schedule.learning_rate,
+        "train_fingerprint": fitted.fingerprint,
+        "val_fingerprint": chosen.fingerprint,
+        "init": None if init is None else identify(detector).model_dump(mode="json"),
+    }
+    with claim_file(out, run) as workspace:
+        objective = supervised(detector, _batches(fitted, detector, settings), affordable(chosen))
+        outcome = fit(detector.network, objective, schedule, workspace.scratch / "checkpoint")
+        detector = detector.with_network(outcome.network)
+        if distributed.is_leader():
+            save_model(out, detector, run | _record(fitted, chosen, outcome))
+        distributed.barrier()
+    return _result(detector, out, outcome, schedule)
+
+
+def _splits(
+    data: Dataset | Path | str, val: Dataset | Path | str | None
+) -> tuple[Dataset, Dataset]:
+    fitted, chosen = training_split(_loaded(data), None if val is None else _loaded(val))
+    for note in dict.fromkeys((*fitted.notes, *chosen.notes)):
+        log.info("%s", note)
+    for part, role, fix in (
+        (fitted, "training", "Check the label files with `aeropatch check`."),
+        (chosen, "validation", "Pass labelled images with --val."),
+    ):
+        if not any((~sample.labels.ignore).any() for sample in part.samples):
+            raise InputError(f"The {role} images of {part.source} hold no labelled object. {fix}")
+    return fitted, chosen
+
+
+def _loaded(data: Dataset | Path | str) -> Dataset:
+    return data if isinstance(data, Dataset) else load_dataset(Path(data))
+
+
+def _starting_detector(
+    data: Dataset, settings: TrainingSettings, init: Detector | Path | str | None
+) -> tuple[NetworkDetector, bool]:
+    """The detector, and whether it already knows the data's classes."""
+    if init is None:
+        return start.new_detector(data.class_names, settings), False
+    detector = require_savable(load_detector(init, settings.input_size))
+    name = architecture_of(detector.network)
+    if settings.arch and name and settings.arch != name.removesuffix(LIGHT):
+        raise InputError(f"--init {init} is a {name}, not a {settings.arch}. Leave out --arch.")
+    if settings.arch and not name:
+        log.info("The architecture is taken from %s, not from --arch.", init)
+    if set(data.class_names) == set(detector.class_names):
+        return detector, True
+    return start.with_classes(detector, data.class_names, settings.seed), False
+
+
+def _batches(data: Dataset, detector: NetworkDetector, settings: TrainingSettings) -> CropBatches:
+    batches = CropBatches(
+        data.samples,
+        detector.input_scale,
+        crops=settings.crops,
+        crop_px=settings.crop_px,
+        seed=settings.seed,
+        device=hardware.default_device(),
+    )
+    name = architecture_of(detector.network) or "the given weights"
+    log.info("Training %s on %d images, in crops of %d px.", name, len(data), batches.crop_px)
+    return batches
+
+
+def _record(fitted: Dataset, chosen: Dataset, outcome: Outcome) -> dict[str, object]:
+    return {
+        "aeropatch": version("aeropatch"),
+        "hardware": hardware.describe(hardware.default_device()),
+        "processes": distributed.world_size(),
+        "train_images": len(fitted),
+        "val_images": len(chosen),
+        "history": outcome.history.model_dump(mode="json"),
+    }
+
+
+def _result(detector: NetworkDetector, out: Path, outcome: Outcome, schedule: Schedule) -> Trained:
+    best = outcome.history.best
+    assert best is not None
+    if outcome.diverged:
+        raise InputError(
+            f"The loss stopped being finite at step {outcome.history.steps + 1}. {out} holds the "
+            f"best weights before that (validation ap50 {best.score:.3f}). Train again with a "
+            f"--learning-rate below {schedule.learning_rate:g}."
+        )
+    if best.step == 0:
+        log.warning("Training never beat the starting weights, so %s holds those.", out)
+    detector.name = out.stem
+    return Trained(detector, out, best.score, outcome.history)

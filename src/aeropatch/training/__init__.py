@@ -1,0 +1,1 @@
+"""Fitting detectors: one loop, which takes its batches, its loss and its validation as values."""

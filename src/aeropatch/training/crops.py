@@ -1,0 +1,173 @@
+"""Training batches: augmented crops around objects, and some background."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from PIL import Image
+from torch import Tensor
+
+from aeropatch import distributed
+from aeropatch.boxes import Boxes, envelope_area
+from aeropatch.detectors.network import clipped
+from aeropatch.sample import Pixels, Region, Sample, as_tensor
+
+InputScale = Callable[[int, int], tuple[float, float]]
+"""An image's width and height to the x and y factors by which the detector resizes it."""
+
+CACHE_BYTES = 1 << 30
+BACKGROUND_SHARE = 0.3
+MAX_ZOOM = 1.4
+MIN_VISIBLE_SHARE = 0.55
+"""An object that a crop cuts to less than this is neither an object nor background."""
+CROPS_PER_MOSAIC = 4
+PADDING_GREY = 114
+
+
+class Batch(NamedTuple):
+    images: Tensor
+    """(B, 3, H, W) RGB in [0, 1], at the scale the detector sees."""
+    truth: list[Boxes]
+    """For each image. Label -1 and the `ignore` flag mark what the loss must pass over."""
+
+
+class ImageCache:
+    """Keeps the first images that fit. Draws are random, so evicting would gain nothing."""
+
+    def __init__(self, capacity_bytes: int = CACHE_BYTES) -> None:
+        self._free_bytes = capacity_bytes
+        self._pixels: dict[Sample, Pixels] = {}
+
+    def read(self, sample: Sample, region: Region) -> Pixels:
+        if sample not in self._pixels:
+            size_bytes = 3 * sample.image.width * sample.image.height
+            if size_bytes > self._free_bytes:
+                return sample.image.read(region)
+            self._free_bytes -= size_bytes
+            self._pixels[sample] = sample.image.read()
+        left, top, width, height = region
+        return self._pixels[sample][top : top + height, left : left + width]
+
+
+class CropBatches:
+    """`batches(step)` depends only on the seed, the step and the process's rank.
+
+    Crops are joined two by two, so that most of what a network sees is far from its zero padding,
+    as it is in a whole image.
+    """
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        input_scale: InputScale,
+        *,
+        crops: int = 16,
+        crop_px: int | None = None,
+        seed: int = 0,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        self.samples, self.input_scale, self.seed, self.device = samples, input_scale, seed, device
+        self.mosaics = -(-crops // CROPS_PER_MOSAIC)
+        self.crop_px = crop_px or fitting_crop_px(samples, input_scale)
+        self._cache = ImageCache()
+        # The root gives a crowded image more turns without letting it take over.
+        weights = np.sqrt([1 + (~sample.labels.ignore).sum() for sample in samples])
+        self._cumulative_weights = np.cumsum(weights)
+
+    def __call__(self, step: int) -> Batch:
+        random = np.random.default_rng([self.seed, step, distributed.rank()])
+        mosaics = [self._mosaic(random) for _ in range(self.mosaics)]
+        images = as_tensor(np.stack([pixels for pixels, _ in mosaics]), self.device)
+        return Batch(images, [truth.to(self.device) for _, truth in mosaics])
+
+    def _mosaic(self, random: Generator) -> tuple[Pixels, Boxes]:
+        side = self.crop_px
+        canvas, parts = np.empty((2 * side, 2 * side, 3), dtype=np.uint8), []
+        for left, top in ((0, 0), (side, 0), (0, side), (side, side)):
+            pixels, truth = self._crop(random)
+            canvas[top : top + side, left : left + side] = pixels
+            parts.append(truth.moved(shift=(left, top)))
+        ignore = torch.cat([part.ignored for part in parts])
+        return canvas, replace(Boxes.concatenate(parts), scores=None, ignore=ignore)
+
+    def _crop(self, random: Generator) -> tuple[Pixels, Boxes]:
+        draw = random.uniform(0, self._cumulative_weights[-1])
+        sample = self.samples[int(np.searchsorted(self._cumulative_weights, draw))]
+        view = _View.draw(sample, self.crop_px, self.input_scale, random)
+        picture = Image.fromarray(self._cache.read(sample, view.region))
+        picture = picture.resize((view.width_px, view.height_px), Image.Resampling.BILINEAR)
+        pixels = np.full((self.crop_px, self.crop_px, 3), PADDING_GREY, dtype=np.uint8)
+        pixels[: view.height_px, : view.width_px] = _relit(picture, random)
+        return _flipped(pixels, view.truth(sample), random)
+
+
+def fitting_crop_px(samples: Sequence[Sample], input_scale: InputScale) -> int:
+    """A side, a multiple of 32, that holds nine objects in ten with room around them."""
+    lengths = [
+        np.ptp(sample.labels.corners[~sample.labels.ignore], axis=1).max(1)
+        * max(input_scale(sample.image.width, sample.image.height))
+        for sample in samples
+    ]
+    large_px = np.quantile(np.concatenate(lengths), 0.9)
+    return int(np.clip(32 * np.ceil(1.5 * large_px / 32), 96, 640))
+
+
+@dataclass(frozen=True)
+class _View:
+    """A region of an image, and its size within the crop."""
+
+    region: Region
+    width_px: int
+    height_px: int
+
+    @staticmethod
+    def draw(sample: Sample, crop_px: int, input_scale: InputScale, random: Generator) -> "_View":
+        size = np.array([sample.image.width, sample.image.height])
+        zoom = MAX_ZOOM ** random.uniform(-1, 1)
+        scale = zoom * np.array(input_scale(sample.image.width, sample.image.height))
+        extent = np.clip(np.ceil(crop_px / scale), 1, size)
+        objects = sample.labels.corners[~sample.labels.ignore]
+        if len(objects) and random.random() >= BACKGROUND_SHARE:
+            target = objects[random.integers(len(objects))]
+            slack = np.maximum(extent - np.ptp(target, axis=0), extent / 4)
+            center = target.mean(0) + random.uniform(-0.5, 0.5, 2) * slack
+        else:
+            center = random.uniform(0, size)
+        corner = np.clip(center - extent / 2, 0, size - extent)
+        width_px, height_px = np.clip(np.round(extent * scale), 1, crop_px)
+        return _View(Region(*map(int, (*corner, *extent))), int(width_px), int(height_px))
+
+    def truth(self, sample: Sample) -> Boxes:
+        left, top, width, height = self.region
+        low, high = sample.labels.corners.min(1), sample.labels.corners.max(1)
+        near = (high > (left, top)).all(1) & (low < (left + width, top + height)).all(1)
+        boxes = sample.labels[near].boxes.moved(shift=(-left, -top))
+        boxes = boxes.moved(scale=(self.width_px / width, self.height_px / height))
+        inside = clipped(replace(boxes, oriented=False), self.width_px, self.height_px)
+        cut = envelope_area(inside.xyxy) <= MIN_VISIBLE_SHARE * envelope_area(boxes.xyxy)
+        ignore = boxes.ignored | cut
+        keeps_outline = (~ignore & boxes.oriented)[:, None, None]
+        corners = torch.where(keeps_outline, boxes.corners, inside.corners)
+        return replace(boxes, corners=corners, ignore=ignore)
+
+
+def _relit(picture: Image.Image, random: Generator) -> Pixels:
+    """Random contrast, brightness and color cast."""
+    gains = random.uniform(0.7, 1.3) * random.uniform(0.92, 1.08, (3, 1))
+    curves = (np.arange(256) - 128) * gains + 128 + random.uniform(-30, 30)
+    return np.asarray(picture.point(curves.clip(0, 255).astype(int).ravel().tolist()))
+
+
+def _flipped(pixels: Pixels, truth: Boxes, random: Generator) -> tuple[Pixels, Boxes]:
+    """One of the square's eight symmetries: an overhead image has no up."""
+    side = len(pixels)
+    if random.random() < 0.5:
+        pixels, truth = pixels[:, ::-1], truth.moved((-1, 1), (side, 0))
+    if random.random() < 0.5:
+        pixels, truth = pixels[::-1], truth.moved((1, -1), (0, side))
+    if random.random() < 0.5:
+        pixels, truth = pixels.swapaxes(0, 1), replace(truth, corners=truth.corners.flip(-1))
+    return pixels, truth
