@@ -1,6 +1,5 @@
 """Colours that a printer can make. The search's printability loss pulls pixels towards them."""
 
-import itertools
 import re
 from pathlib import Path
 
@@ -9,8 +8,7 @@ from numpy.typing import NDArray
 
 from aeropatch.errors import InputError
 from aeropatch.files import write_text
-from aeropatch.printing.proof import soft_proof
-from aeropatch.sample import Pixels
+from aeropatch.printing.proof import Proof, color_lattice, profile_proof
 
 Palette = NDArray[np.float32]
 """(N, 3) sRGB in [0, 1]."""
@@ -34,17 +32,16 @@ def default_palette() -> Palette:
     return _fractions(np.frombuffer(codes, dtype=np.uint8))
 
 
-def color_lattice(levels: int = 6) -> Pixels:
-    """(1, levels³, 3) evenly spaced sRGB colours, from black to white."""
-    steps = np.linspace(0, 255, levels).round()
-    return np.array([list(itertools.product(steps, repeat=3))], dtype=np.uint8)
+def printable_colors(proof: Proof) -> Palette:
+    """What a printer makes of colours from all over sRGB."""
+    return np.unique(_fractions(proof(color_lattice())), axis=0)
 
 
 def load_palette(path: Path | str) -> Palette:
     """From an ICC profile, or from text with a colour a line: hex, fractions, or 0 to 255."""
     path = Path(path)
     if path.suffix.lower() in PROFILE_SUFFIXES:
-        return np.unique(_fractions(soft_proof(color_lattice(), path)), axis=0)
+        return printable_colors(profile_proof(path))
     lines = _read_lines(path)
     colors = [_parse_color(line, f"{path}, line {number}") for number, line in lines]
     if not 0 < len(colors) <= MAX_COLORS:

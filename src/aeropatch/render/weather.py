@@ -65,7 +65,7 @@ def _dim_sun(image: Tensor, rng: np.random.Generator) -> Tensor:
 
 def _fog(image: Tensor, rng: np.random.Generator) -> Tensor:
     wisps = 0.3 * clouds(image, 160, rng) + 0.1 * clouds(image, 48, rng)
-    optical_depth = rng.uniform(0.45, 0.9) * wisps.exp()
+    optical_depth = rng.uniform(0.35, 0.75) * wisps.exp()
     return torch.lerp(_color(image, 0.84, 0.85, 0.87), image, (-optical_depth).exp())
 
 
