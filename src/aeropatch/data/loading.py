@@ -1,58 +1,100 @@
 """From a path to a dataset."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import yaml
-
+from aeropatch import progress
+from aeropatch.data import paths
+from aeropatch.data.annotations import Annotation, Tally
+from aeropatch.data.cleaning import Cleaner
 from aeropatch.data.dataset import Dataset
 from aeropatch.data.images import open_image
-from aeropatch.data.text import read_lines, read_text
-from aeropatch.data.xml import read_xml
+from aeropatch.data.labels import read_labels
+from aeropatch.data.layout import Layout, find_layout
+from aeropatch.data.scenes import with_scenes
 from aeropatch.errors import InputError
-from aeropatch.sample import Labels, Sample
+from aeropatch.sample import ImageSource, Sample
+
+MAX_PIXEL_STRETCH = 1.05
 
 
 def load_dataset(source: Dataset | Path | str, gsd_m: float | None = None) -> Dataset:
-    """Read a dataset's folder. `gsd_m` serves where the data states no ground resolution."""
+    """Read a dataset's folder, data.yaml, label file, list of images or single image.
+
+    `gsd_m` serves where the data states no ground resolution. Pixels load only when asked for.
+    """
     if isinstance(source, Dataset):
         return source.with_gsd(gsd_m)
-    root = Path(source).resolve()
-    root = root.parent if root.is_file() else root
-    configs = [*root.glob("data.yaml"), *root.parent.glob("data.yaml")]
-    names = list(yaml.safe_load(read_text(configs[0]))["names"]) if configs else []
-    paths = sorted(path for path in root.rglob("*") if path.suffix in (".jpg", ".png"))
-    if not paths:
-        raise InputError(f"{source} holds no images.")
-    samples = tuple(_sample(root, path, names) for path in paths)
-    return Dataset(samples, tuple(names), str(source)).with_gsd(gsd_m)
+    path, tally = paths.absolute(source), Tally()
+    layout = find_layout(path, tally)
+    if not layout.images:
+        raise InputError(
+            f"{layout.root} holds no images. Give the folder that holds both images and labels."
+        )
+    annotations = read_labels(layout, tally)
+    labelled = bool(annotations)
+    annotations |= _unlabelled(layout, annotations, tally)
+    cleaner = Cleaner.for_dataset(annotations.values(), source, tally)
+    images = progress.track(sorted(annotations, key=str), len(annotations), "Opening images")
+    samples = [_sample(image, annotations[image], layout, cleaner) for image in images]
+    samples = with_scenes(_agreeing(samples, path))
+    dataset = Dataset(tuple(samples), tuple(cleaner.class_ids), str(source), labelled)
+    return replace(dataset, notes=tally.sentences()).with_gsd(gsd_m)
 
 
-def _sample(root: Path, path: Path, names: list[str]) -> Sample:
-    image, base, rows = open_image(path), path.parent.parent, []
-    if (voc := base / "Annotations" / f"{path.stem}.xml").exists():
-        for item in read_xml(voc).iter("object"):
-            box = [
-                float(item.findtext(f"bndbox/{k}", "")) for k in ("xmin", "ymin", "xmax", "ymax")
-            ]
-            rows.append((_corners(*box), item.findtext("name", "")))
-    elif (dota := base / "labelTxt" / f"{path.stem}.txt").exists():
-        fields = [line.split() for _, line in read_lines(dota) if ":" not in line]
-        rows = [(list(map(float, row[:8])), row[8]) for row in fields]
-    elif (yolo := base / "labels" / f"{path.stem}.txt").exists():
-        for _, line in read_lines(yolo):
-            label, x, y, w, h = np.array(line.split(), float) * [
-                1,
-                *[image.width, image.height] * 2,
-            ]
-            rows.append((_corners(x - w / 2, y - h / 2, x + w / 2, y + h / 2), names[int(label)]))
-    names.extend(sorted({name for _, name in rows} - set(names)))
-    corners = np.array([row[0] for row in rows], np.float32).reshape(-1, 4, 2)
-    ids = np.array([names.index(row[1]) for row in rows], np.int64)
-    name = path.relative_to(root).as_posix()
-    split = base.name if base != root and base.name in ("train", "val", "test") else None
-    return Sample(name, image, Labels(corners, ids, ids < 0, ids < 0), name, split)
+def _unlabelled(
+    layout: Layout, annotations: Mapping[Path, Annotation], tally: Tally
+) -> dict[Path, Annotation]:
+    """The images without labels that still belong to the dataset.
+
+    By custom, a missing label file means no objects. That does not hold for a whole folder
+    without labels, such as a withheld test split, nor where one file lists the labelled images.
+    """
+    missing = [image for image in layout.images if image not in annotations]
+    if not annotations:
+        return {image: Annotation(image) for image in missing}
+    labelled_folders = {
+        (image.parent, layout.images[image])
+        for image, annotation in annotations.items()
+        if not annotation.listed
+    }
+    kept = {}
+    for image in missing:
+        if (image.parent, layout.images[image]) in labelled_folders:
+            tally.add("Took {} with a missing label file to show no objects", "image", image)
+            kept[image] = Annotation(image)
+        else:
+            tally.add("Left out {} that no labels cover", "image", image)
+    return kept
 
 
-def _corners(left: float, top: float, right: float, bottom: float) -> list[float]:
-    return [left, top, right, top, right, bottom, left, bottom]
+def _sample(path: Path, annotation: Annotation, layout: Layout, cleaner: Cleaner) -> Sample:
+    image, name = open_image(path), path.relative_to(layout.root).as_posix()
+    split = layout.images[path] or annotation.split
+    gsd_m = annotation.gsd_m or _ground_resolution(image, path, cleaner.tally)
+    return Sample(name, image, cleaner.labels(annotation, image), name, split, gsd_m)
+
+
+def _ground_resolution(image: ImageSource, path: Path, tally: Tally) -> float | None:
+    ground = getattr(image, "ground", None)
+    size_m = ground.pixel_size_m(image.width / 2, image.height / 2) if ground else None
+    if size_m is None:
+        return None
+    if max(size_m) > MAX_PIXEL_STRETCH * min(size_m):
+        tally.add("Used a mean ground resolution for {} whose pixels are not square", "image", path)
+    return float(f"{(size_m[0] * size_m[1]) ** 0.5:.6g}")
+
+
+def _agreeing(samples: Sequence[Sample], source: Path) -> list[Sample]:
+    """Oriented everywhere or nowhere, and without a split if the source is that very split."""
+    oriented = any(sample.labels.oriented for sample in samples)
+    only_split = {sample.split for sample in samples} == {paths.split_named(source.stem)}
+    return [
+        replace(
+            sample,
+            labels=replace(sample.labels, oriented=oriented),
+            split=None if only_split else sample.split,
+        )
+        for sample in samples
+    ]

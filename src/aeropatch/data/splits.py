@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from aeropatch.data.dataset import Dataset
+from aeropatch.data.parts import cut_into_parts
 from aeropatch.data.scenes import related_groups
 from aeropatch.errors import InputError
 from aeropatch.sample import Sample
@@ -35,17 +36,16 @@ def three_way_split(dataset: Dataset) -> Splits:
         val, test = [], val
         notes.append("The data has no test split, so its val split serves as one.")
     parts = {"train": train, "val": val, "test": test}
-    missing = [name for name in ("test", "val") if not parts[name]]
-    if missing:
-        groups = related_groups(train)
-        if len(groups) <= len(missing):
-            raise InputError(
-                f"{dataset.source} has too few separate scenes ({len(groups)}) to draw "
-                f"{' and '.join(missing)} images from. Duplicates, tiles of one scene and frames "
-                "of one video count once. Add images, or sort them into train, val and test folders."
-            )
-        parts |= _deal(groups, missing)
-        notes.append(_drawn_note(parts, missing))
+    if missing := [name for name in ("test", "val") if not parts[name]]:
+        parts |= _draw(train, missing, notes)
+    if not parts["test"] or (
+        "test" in missing and _has_objects(train) > _has_objects(parts["test"])
+    ):
+        raise InputError(
+            f"{dataset.source} has only one scene with objects, so no test images can be kept apart: "
+            "duplicates, tiles of one scene and frames of one video count once. Add other scenes, "
+            "or sort the images into train, val and test folders."
+        )
     return Splits(*(_as_split(dataset, name, part, notes) for name, part in parts.items()))
 
 
@@ -62,12 +62,8 @@ def training_split(dataset: Dataset, val: Dataset | None = None) -> tuple[Datase
         return dataset.subset(train).aligned_to(chosen.class_names), chosen
     if own_val:
         return dataset.subset(train), dataset.subset(own_val)
-    groups = related_groups(train)
-    if len(groups) == 1:
-        both = dataset.subset(train, "The data shows one scene, which also serves for validation.")
-        return both, both
-    parts = _deal(groups, ["val"])
-    notes = [_drawn_note(parts, ["val"])]
+    notes: list[str] = []
+    parts = _draw(train, ["val"], notes)
     return (
         _as_split(dataset, "train", parts["train"], notes),
         _as_split(dataset, "val", parts["val"], notes),
@@ -86,6 +82,41 @@ def _declared(dataset: Dataset, split: str) -> list[Sample]:
     return [sample for sample in dataset.samples if (sample.split or "train") == split]
 
 
+def _draw(samples: Group, held_out: Sequence[str], notes: list[str]) -> dict[str, list[Sample]]:
+    """Train, and the `held_out` splits. With too few scenes, val gives way before test does."""
+    # One image needs no comparing, which would read all of a large one.
+    groups = related_groups(samples) if len(samples) > 1 else [list(samples)]
+    if len(groups) <= len(held_out):
+        groups = _cut_apart(groups, notes)
+    useful = sum(map(_has_objects, groups)) or len(groups)
+    drawn = held_out[: max(useful - 1, int(len(groups) > 1 and "test" in held_out))]
+    parts = _deal(groups, drawn)
+    if drawn:
+        notes.append(_drawn_note(parts, drawn))
+    if "val" in held_out and "val" not in drawn:
+        parts["val"] = parts["train"]
+        notes.append("There are too few scenes for a val split, so training images stand in.")
+    return parts
+
+
+def _cut_apart(groups: Sequence[Group], notes: list[str]) -> list[list[Sample]]:
+    """Large images that are alone in their scene become several parts."""
+    apart: list[list[Sample]] = []
+    for group in groups:
+        parts = cut_into_parts(group[0]) if len(group) == 1 else []
+        apart.extend([[part] for part in parts] or [list(group)])
+        if len(parts) > 1:
+            notes.append(
+                f"{group[0].name} was cut into {len(parts)} parts, to be split. "
+                "Objects on a cut are ignored."
+            )
+    return apart
+
+
+def _has_objects(group: Group) -> bool:
+    return any((~sample.labels.ignore).any() for sample in group)
+
+
 def _deal(groups: Sequence[Group], held_out: Sequence[str]) -> dict[str, list[Sample]]:
     """Give each group to the split that is furthest below its share, objects first."""
     shares = {name: SHARES[name] for name in held_out}
@@ -98,8 +129,7 @@ def _deal(groups: Sequence[Group], held_out: Sequence[str]) -> dict[str, list[Sa
 
 def _dealing_order(group: Group) -> tuple[bool, int, str]:
     # Content hashes shuffle the groups in a way that renaming or converting the data cannot change.
-    has_objects = any((~sample.labels.ignore).any() for sample in group)
-    return not has_objects, -len(group), min(sample.image.content_hash for sample in group)
+    return not _has_objects(group), -len(group), min(sample.image.content_hash for sample in group)
 
 
 def _drawn_note(parts: dict[str, list[Sample]], drawn: Sequence[str]) -> str:

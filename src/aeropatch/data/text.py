@@ -1,21 +1,45 @@
-"""Text files, and the numbers in them."""
+"""Text and JSON files, and the numbers in them."""
 
+import json
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from aeropatch.data import limits
 from aeropatch.errors import InputError
 
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_FEWEST_FIELDS = 5
 
-def read_text(path: Path, max_bytes: int = limits.MAX_TEXT_BYTES) -> str:
-    """UTF-8 with or without a BOM. Every kind of line ending becomes a newline."""
+
+class Row(NamedTuple):
+    fields: list[str]
+    where: str
+    """The file and line, for messages."""
+
+    def numbers(self, start: int = 0, stop: int | None = None) -> list[float]:
+        return [parse_number(field, self.where) for field in self.fields[start:stop]]
+
+
+@contextmanager
+def reading(path: Path, max_bytes: int) -> Iterator[None]:
+    """Refuse a file that is too large, and name it in any error from opening or decoding it."""
     try:
         limits.require_size(path, max_bytes)
-        return path.read_text(encoding="utf-8-sig")
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_text(path: Path, max_bytes: int = limits.MAX_TEXT_BYTES) -> str:
+    """UTF-8 with or without a BOM. Every kind of line ending becomes a newline."""
+    with reading(path, max_bytes):
+        return path.read_text(encoding="utf-8-sig")
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
@@ -24,13 +48,62 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line) for number, line in lines if line and not line.startswith("#")]
 
 
+def read_rows(path: Path) -> list[Row]:
+    """A label file with one object a line."""
+    lines = read_lines(path)
+    limits.require_few_objects(len(lines), path)
+    rows = (Row(split_fields(line), f"{path}, line {number}") for number, line in lines)
+    return [row for row in rows if row.fields]
+
+
+def split_fields(line: str) -> list[str]:
+    """Split at spaces, tabs, semicolons or commas. Beside another separator, 0,5 is a number."""
+    fields = line.partition(" #")[0].replace('"', " ").replace(";", " ").split()
+    if "," not in line:
+        return fields
+    if len(fields) >= _FEWEST_FIELDS:
+        fields = [_with_decimal_point(field) for field in fields]
+    return " ".join(fields).replace(",", " ").split()
+
+
+def read_json(path: Path) -> Any:
+    try:
+        with reading(path, limits.MAX_JSON_BYTES):
+            return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Correct or remove it.") from error
+
+
+@contextmanager
+def expecting(layout: str, where: object) -> Iterator[None]:
+    """Report parsed JSON that lacks a key or has the wrong type somewhere as the file's fault."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{where} is not valid {layout}: {cause}. Export it again.") from error
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
 def parse_number(value: object, where: str) -> float:
     """A finite number. `where` names the file and the place in it, for the error."""
+    text = str(value)
     try:
-        number = float(str(value))
+        number = float(_with_decimal_point(text.strip()) if "," in text else text)
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        found = "nothing" if value is None else repr(str(value)[:40])
+        found = "nothing" if value is None else repr(text[:40])
         raise InputError(f"{where}: expected a number such as 12.5, but found {found}.")
     return number
+
+
+def _with_decimal_point(text: str) -> str:
+    return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
