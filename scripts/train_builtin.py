@@ -13,6 +13,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from aeropatch.data import Dataset, load_dataset, training_split
 from aeropatch.detectors.builtin import BUILTIN_WEIGHTS
 from aeropatch.detectors.saved import read_card, save_model
@@ -29,10 +31,16 @@ CREDITS = [
 TRAIN_SEED, VAL_SEED = 1_000_001, 1_000_002
 
 
-def real_splits(folder: Path, class_name: str) -> list[Dataset]:
-    """The train and val images of a one-class dataset, under the built-in detector's classes."""
-    dataset = replace(load_dataset(folder), class_names=(class_name,))
-    return [part.aligned_to(CLASS_NAMES) for part in training_split(dataset)]
+def real_splits(folder: Path, class_name: str) -> tuple[Dataset, Dataset]:
+    """Train and val images. The first class becomes `class_name`; any other is ignored."""
+    dataset = load_dataset(folder)
+    samples = []
+    for sample in dataset.samples:
+        other = sample.labels.class_ids != 0
+        class_ids = np.where(other, -1, CLASS_NAMES.index(class_name))
+        labels = replace(sample.labels, class_ids=class_ids, ignore=sample.labels.ignore | other)
+        samples.append(replace(sample, labels=labels))
+    return training_split(Dataset(tuple(samples), CLASS_NAMES, dataset.source))
 
 
 def joined(*parts: Dataset) -> Dataset:
@@ -42,7 +50,7 @@ def joined(*parts: Dataset) -> Dataset:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--out", type=Path, default=BUILTIN_WEIGHTS)
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")

@@ -1,4 +1,4 @@
-"""What stands on an airfield, as parts to paint in order. Noses point along +x; units are metres."""
+"""What stands on an airfield, as parts to paint in order. In metres; noses point along +x."""
 
 import numpy as np
 from numpy.random import Generator

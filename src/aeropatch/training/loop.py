@@ -147,6 +147,7 @@ class _Run(Generic[AnyBatch]):
         # Dropout and torchvision's samplers draw globally; this makes a resumed run repeat them.
         torch.manual_seed(hash((self.schedule.seed, self.steps, distributed.rank())) % 2**63)
         batch = self.objective.batches(self.steps)
+        state.hasten_statistics(self.steps)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             loss = self.objective.loss(state.live, batch)
         state.optimizer.zero_grad()

@@ -14,70 +14,77 @@ from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 from aeropatch.boxes import Boxes, envelope_area, envelope_intersection, envelope_iou
 from aeropatch.detectors.protocol import Candidates
 
-MAX_POSITIVES, MIN_POSITIVES = 10, 3
-"""Per object. Between these limits, an object gets more as its candidates improve."""
+MAX_LEADING, MIN_LEADING = 10, 3
+"""Candidates whose boxes are corrected, per object. It earns more of them as they improve."""
 SCORE_PREFERENCE = 0.1
 """Among boxes that fit alike, the confident one is chosen, so that candidates specialize."""
+GOOD_IOU = 0.55
+"""Any candidate that fits this well is scored as a find. Were it background, the many candidates
+that draw the same box would split an object's score between them, and none would be confident."""
 BOX_WEIGHT = 2.5
 EXCUSED_SHARE = 0.5
 """A candidate that lies this far inside an ignored box is not background."""
 
 
 class Assignment(NamedTuple):
-    """P positives among the B x N candidates."""
+    """The P candidates, among B x N, that answer for an object."""
 
     images: Tensor
     """(P,) indices into B."""
     slots: Tensor
     """(P,) indices into N."""
     truth: Boxes
-    """The object of each positive."""
+    """The object of each."""
+    leading: Tensor
+    """(P,) bool: among its object's best, whose boxes are corrected as well as their scores."""
     counted: Tensor
     """(B, N) bool: False inside ignored boxes."""
 
 
 def label_loss(candidates: Candidates, truth: Sequence[Boxes]) -> Tensor:
-    """Score and box errors per positive candidate. A score is taught to predict its box's IoU."""
+    """Score and box errors per leading candidate. A score is taught to predict its box's IoU."""
     assignment = assign(candidates, truth)
     predicted = candidates.envelopes[assignment.images, assignment.slots]
     quality = envelope_iou(predicted.detach(), assignment.truth.xyxy)
-    box_error = (1 - _distance_iou(predicted, assignment.truth.xyxy)).sum()
     if candidates.angles is not None and assignment.truth.oriented:
-        box_error = box_error + _shape_error(candidates, assignment)
-    score_error = _score_error(candidates, assignment, quality)
-    return (score_error + BOX_WEIGHT * box_error) / max(len(quality), MAX_POSITIVES)
+        box_errors = _oriented_errors(candidates, assignment)
+    else:
+        box_errors = 1 - _distance_iou(predicted, assignment.truth.xyxy)
+    total = _score_error(candidates, assignment, quality)
+    total = total + BOX_WEIGHT * box_errors[assignment.leading].sum()
+    return total / assignment.leading.sum().clamp(min=MAX_LEADING)
 
 
 @torch.no_grad()
 def assign(candidates: Candidates, truth: Sequence[Boxes]) -> Assignment:
-    images, slots, objects, counted = [], [], [], []
+    columns, objects = [], []
     scores = candidates.scores.amax(-1)
     for image, (xyxy, boxes) in enumerate(zip(candidates.envelopes, truth, strict=True)):
         real = boxes[~boxes.ignored]
-        chosen, owners = _positives(xyxy, scores[image], real.xyxy)
+        slots, owners, leading = _positives(xyxy, scores[image], real.xyxy)
         inside = envelope_intersection(boxes[boxes.ignored].xyxy[:, None], xyxy)
         excused = (inside > EXCUSED_SHARE * envelope_area(xyxy)).any(0)
-        counted.append((~excused).index_fill(0, chosen, True))
-        images.append(torch.full_like(chosen, image))
-        slots.append(chosen)
+        counted = (~excused).index_fill(0, slots, True)
+        columns.append((torch.full_like(slots, image), slots, leading, counted[None]))
         objects.append(real[owners])
-    return Assignment(
-        torch.cat(images), torch.cat(slots), Boxes.concatenate(objects), torch.stack(counted)
-    )
+    images, slots, leading, counted = map(torch.cat, zip(*columns, strict=True))
+    return Assignment(images, slots, Boxes.concatenate(objects), leading, counted)
 
 
-def _positives(xyxy: Tensor, scores: Tensor, objects: Tensor) -> tuple[Tensor, Tensor]:
-    """The indices of the positive candidates, and of the object that each one answers for."""
+def _positives(xyxy: Tensor, scores: Tensor, objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The indices of the positive candidates and of their objects, and which ones are leading."""
     if not len(objects) or not len(xyxy):
         nothing = torch.zeros(0, dtype=torch.int64, device=xyxy.device)
-        return nothing, nothing
+        return nothing, nothing, nothing.bool()
     fit = _distance_iou(objects[:, None], xyxy[None])
-    best = (fit + SCORE_PREFERENCE * scores).topk(min(MAX_POSITIVES, len(xyxy))).indices
-    earned = fit.gather(1, best).clamp(min=0).sum(1, keepdim=True).clamp(min=MIN_POSITIVES)
+    best = (fit + SCORE_PREFERENCE * scores).topk(min(MAX_LEADING, len(xyxy))).indices
+    earned = fit.gather(1, best).clamp(min=0).sum(1, keepdim=True).clamp(min=MIN_LEADING)
     places = torch.arange(best.shape[1], device=best.device)
-    wanted = torch.zeros_like(fit, dtype=torch.bool).scatter(1, best, places < earned)
-    chosen = wanted.any(0).nonzero()[:, 0]
-    return chosen, fit[:, chosen].masked_fill(~wanted[:, chosen], -torch.inf).argmax(0)
+    leading = torch.zeros_like(fit, dtype=torch.bool).scatter(1, best, places < earned)
+    wanted = leading | (fit >= GOOD_IOU)
+    slots = wanted.any(0).nonzero()[:, 0]
+    owners = fit[:, slots].masked_fill(~wanted[:, slots], -torch.inf).argmax(0)
+    return slots, owners, leading[owners, slots]
 
 
 def _distance_iou(first: Tensor, second: Tensor) -> Tensor:
@@ -104,8 +111,8 @@ def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return binary_cross_entropy_with_logits(logits, targets, reduction="none")
 
 
-def _shape_error(candidates: Candidates, assignment: Assignment) -> Tensor:
-    """Compares the corners' covariances: unlike angles, they have no wrap-around."""
+def _oriented_errors(candidates: Candidates, assignment: Assignment) -> Tensor:
+    """Compares the corners' means and covariances: unlike angles, they have no wrap-around."""
     assert candidates.angles is not None
     positives = assignment.images, assignment.slots
     low, high = candidates.xyxy[positives].split(2, dim=1)
@@ -113,7 +120,8 @@ def _shape_error(candidates: Candidates, assignment: Assignment) -> Tensor:
     predicted = _covariance(Boxes.from_rotated(xywhr, assignment.truth.labels))
     wanted = _covariance(assignment.truth)
     spread = (wanted[:, 0, 0] + wanted[:, 1, 1]).clamp(min=1e-6)
-    return ((predicted - wanted).abs().sum((1, 2)) / spread).log1p().sum()
+    offset = (xywhr[:, :2] - assignment.truth.centers).norm(dim=1) / spread.sqrt()
+    return torch.log1p(offset + (predicted - wanted).flatten(1).norm(dim=1) / spread)
 
 
 def _covariance(boxes: Boxes) -> Tensor:

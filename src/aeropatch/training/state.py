@@ -43,7 +43,7 @@ class TrainingState:
 
     def __init__(self, network: nn.Module) -> None:
         self.live = copy.deepcopy(network).train()
-        self.live.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.live.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.live).eval()
         self.best = copy.deepcopy(self.average)
         self.history = History()
@@ -55,10 +55,17 @@ class TrainingState:
             {"params": [one for one in self.weights if one.ndim <= 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        norms = (part for part in self.live.modules() if isinstance(part, nn.BatchNorm2d))
+        self._momenta = {norm: norm.momentum or 0.0 for norm in norms}
+
+    def hasten_statistics(self, steps_done: int) -> None:
+        """At its usual momentum, BatchNorm would lag so far that a short run detected nothing."""
+        for norm, momentum in self._momenta.items():
+            norm.momentum = max(momentum, _newest_share(steps_done))
 
     @torch.no_grad()
     def update_average(self, steps_done: int) -> None:
-        share = 1 / (1 + AVERAGE_HORIZON_SHARE * steps_done)
+        share = _newest_share(steps_done)
         torch._foreach_lerp_(float_tensors(self.average), float_tensors(self.live), share)
 
     def save(self, path: Path) -> None:
@@ -109,6 +116,10 @@ class TrainingState:
             moments.setdefault(int(index), {})[name] = value
         self._networks().load_state_dict(tensors)
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+
+
+def _newest_share(steps_done: int) -> float:
+    return 1 / (1 + AVERAGE_HORIZON_SHARE * steps_done)
 
 
 def float_tensors(network: nn.Module) -> list[Tensor]:

@@ -1,12 +1,12 @@
 """The plain objective: fit the labels, and choose by ap50."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Protocol, runtime_checkable
 
+import torch
 from torch import Tensor, nn
 
-from aeropatch.boxes import Boxes
 from aeropatch.detectors.protocol import Trainable
 from aeropatch.sample import Sample
 from aeropatch.training.crops import Batch, CropBatches
@@ -15,18 +15,18 @@ from aeropatch.training.losses import label_loss
 from aeropatch.training.validation import mean_ap50
 
 
-@runtime_checkable
-class HasOwnLoss(Protocol):
-    """A network that its candidates alone cannot teach, such as one that proposes regions."""
-
-    def own_loss(self, images: Tensor, truth: Sequence[Boxes]) -> Tensor: ...
-
-
 def batch_loss(detector: Trainable, network: nn.Module, batch: Batch) -> Tensor:
-    """The label loss of `network`, which is a copy of the detector's."""
-    if isinstance(network, HasOwnLoss):
-        return network.own_loss(batch.images, batch.truth)
-    return label_loss(detector.with_network(network).window_candidates(batch.images), batch.truth)
+    """The label loss of `network`, which is a copy of the detector's.
+
+    A network with a `both_stages` method also has its region proposals taught, as one class.
+    """
+    images, truth = batch
+    stages = getattr(network, "both_stages", None)
+    if stages is None:
+        return label_loss(detector.with_network(network).window_candidates(images), truth)
+    final, proposals = stages(images)
+    nameless = [replace(boxes, labels=torch.zeros_like(boxes.labels)) for boxes in truth]
+    return label_loss(final, truth) + label_loss(proposals, nameless)
 
 
 def supervised(
