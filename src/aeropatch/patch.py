@@ -1,5 +1,6 @@
 """A patch: the 8-bit pictures of its pieces and where they came from, saved as one PNG."""
 
+import base64
 import io
 import json
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ MAX_PICTURE_PIXELS = 64_000_000
 MAX_RECORDED_IMAGES = 40_000
 """Pillow refuses a PNG text chunk over 1 MiB, so hashes are shortened and capped to fit."""
 RECORDED_HASH_CHARACTERS = 12
+THUMBNAIL_PX = 100
 Picture = NDArray[np.uint8]
 """(height, width, 4) RGBA, alpha not premultiplied."""
 
@@ -48,6 +50,9 @@ class Origin(Record):
     seed: int | None = None
     steps: int = 0
     seconds: float = 0
+    windows_px: tuple[int | None, ...] = ()
+    """The window side used for each detector; None for whole images."""
+    had_gradient: bool = True
     settings: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
     seen_images: tuple[str, ...] = ()
     """Shortened content hashes of the images that it was searched or chosen on."""
@@ -81,6 +86,13 @@ class Patch:
         rows = [np.pad(p, ((0, 0), (0, width - p.shape[1]), (0, 0))) for p in self.pieces]
         stacked = np.concatenate(rows)
         return Image.fromarray(stacked[..., :3] if stacked[..., 3].min() == 255 else stacked)
+
+    def thumbnail(self, longest_px: int = THUMBNAIL_PX) -> str:
+        """`sheet` as a PNG in base64, shrunk if it is larger."""
+        sheet, encoded = self.sheet(), io.BytesIO()
+        sheet.thumbnail((longest_px, longest_px))
+        sheet.save(encoded, "PNG")
+        return base64.b64encode(encoded.getvalue()).decode()
 
     def save(self, path: Path | str) -> None:
         sizes = tuple((piece.shape[1], piece.shape[0]) for piece in self.pieces)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from aeropatch.errors import InputError
+from aeropatch.files import hash_file, hash_values
 from aeropatch.schema import Record, read_toml
 
 MAX_PIECE_SIDE_PX = 4096
@@ -50,11 +51,19 @@ class Piece(Record):
     """Clockwise."""
     mask: Path | None = None
     """A picture that gives the piece its shape: transparent or black is cut away."""
+    free: Literal["position", "shape"] | None = None
+    """Treat the rectangle as an allowed region, and search where in it to print."""
+    fill: Annotated[float, Field(gt=0, le=1)] = 1
+    """The share of a `free` piece's region that is printed."""
 
     @model_validator(mode="after")
     def _has_one_size(self) -> Self:
         if (self.area_share is None) == (self.size_m is None):
             raise ValueError("give a piece either area_share or size_m")
+        if (self.free is None) != (self.fill == 1):
+            raise ValueError("free and a fill below 1 go together")
+        if self.free and self.mask:
+            raise ValueError("give a piece either free or a mask")
         return self
 
 
@@ -109,6 +118,25 @@ class Threat(Record):
     weather: tuple[Weather, ...] = ()
     """One is drawn for each image."""
     capture: Capture | None = None
+    palette: Path | None = None
+    """Only these colours may be printed."""
+    resemble: Path | None = None
+    """A picture that the patch must stay near."""
+    max_change: Annotated[float, Field(gt=0, le=1)] = 0.15
+    """How far each channel may stray from `resemble`."""
+
+    @model_validator(mode="after")
+    def _has_one_look(self) -> Self:
+        if self.palette and self.resemble:
+            raise ValueError("give a threat either palette or resemble")
+        return self
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any setting, and with the contents of the files that it names."""
+        files = [self.palette, self.resemble, *(piece.mask for piece in self.pieces)]
+        contents = [hash_file(path) if path and path.is_file() else None for path in files]
+        return hash_values(self.model_dump(mode="json"), contents)
 
     @property
     def in_metres(self) -> bool:
@@ -142,6 +170,14 @@ _NEAR_TRUE_SIZE = Variation(scale=(0.95, 1.05))
 THREATS = {
     "on": Threat(name="on", pieces=(Piece(area_share=0.08),)),
     "beside": Threat(name="beside", pieces=(Piece(area_share=0.32, offset=(0, -1 / 1.25)),)),
+    "on-anywhere": Threat(
+        name="on-anywhere",
+        pieces=(Piece(area_share=0.72, pixels=(150, 150), free="position", fill=1 / 9),),
+    ),
+    "on-shaped": Threat(
+        name="on-shaped",
+        pieces=(Piece(area_share=0.32, pixels=(100, 100), free="shape", fill=0.25),),
+    ),
     "roof": Threat(
         name="roof",
         pieces=(Piece(name="roof", size_m=(1.189, 0.841), pixels=(200, 160)),),
@@ -178,8 +214,12 @@ def load_threat(source: Threat | Path | str) -> Threat:
         raise InputError(f"{path}: base is {base!r}. Use one of {', '.join(THREATS)}.")
     inherited = THREATS[base].model_dump() if base else {}
     threat = Threat.parse(inherited | {"name": path.stem} | values, path)
-    pieces = [
-        piece.replace(mask=(path.parent / piece.mask).resolve()) if piece.mask else piece
-        for piece in threat.pieces
-    ]
-    return threat.replace(pieces=pieces)
+
+    def located(named: Path | None) -> Path | None:
+        return named and (path.parent / str(named).replace("\\", "/")).resolve()
+
+    return threat.replace(
+        pieces=[piece.replace(mask=located(piece.mask)) for piece in threat.pieces],
+        palette=located(threat.palette),
+        resemble=located(threat.resemble),
+    )

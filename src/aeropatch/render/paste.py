@@ -16,7 +16,7 @@ from aeropatch.render.placement import NOISE_OFFSETS, Floats, Indices, Placement
 FILTER_REACH_PX = 1.0
 """Half the width of the triangular low-pass filter, in image pixels."""
 MIN_TEXELS_PER_PIXEL = 4
-"""Finer pictures are first averaged down by a power of two, so cost follows their size on screen."""
+"""Finer pictures are first averaged down by a power of two, so cost follows size on screen."""
 TEXELS_PER_CHUNK = 1 << 22
 
 

@@ -1,0 +1,79 @@
+"""Reasons to doubt an evaluation's figures."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from aeropatch.evaluation.measure import Trial
+from aeropatch.render.placement import MIN_USEFUL_SIDE_PX, find_sites, place
+from aeropatch.results.evaluation import CLEAN, Evaluation
+from aeropatch.sample import Sample
+
+LOW_RECALL = 0.7
+FEW_OBJECTS = 50
+FEW_SCENES = 5
+
+
+def cautions(evaluation: Evaluation, trial: Trial, samples: Sequence[Sample]) -> list[str]:
+    return [
+        *_of_truth(evaluation),
+        *_of_pieces(evaluation, trial, samples),
+        *_of_patches(evaluation),
+    ]
+
+
+def _of_truth(evaluation: Evaluation) -> Iterator[str]:
+    if evaluation.truth == "detections":
+        yield (
+            "The truth is model-labelled: the detector's own clean detections. Clean AP is perfect "
+            "by definition, and objects that it never finds are not counted."
+        )
+    if (recall := evaluation.conditions[CLEAN].recall) < LOW_RECALL:
+        yield (
+            f"The detector finds only {recall:.0%} of the clean objects. Check --target and "
+            "--input-size: `aeropatch check DATA --detector D` helps."
+        )
+    objects = sum(len(image.patched) for image in evaluation.images)
+    scenes = len({image.scene for image in evaluation.images})
+    if objects < FEW_OBJECTS or scenes < FEW_SCENES:
+        yield f"The test set is small (objects: {objects}, scenes: {scenes}), so the figures are rough."
+
+
+def _of_pieces(evaluation: Evaluation, trial: Trial, samples: Sequence[Sample]) -> Iterator[str]:
+    patched = np.concatenate([image.patched for image in evaluation.images])
+    if skipped := int(len(patched) - patched.sum()):
+        yield (
+            f"{skipped} of {len(patched)} objects got no patch, because a piece would cover a "
+            "neighbour. hidden_of_patched and aorr_of_patched leave them out."
+        )
+    threat = trial.threat
+    sizes = [place(find_sites(s, trial.target.label_id, threat), threat).sizes for s in samples]
+    narrow_sides = np.concatenate(sizes).min(1).reshape(-1, len(threat.pieces))
+    typical = np.median(narrow_sides, axis=0) if len(narrow_sides) else []
+    thin = [
+        p.name for p, px in zip(threat.pieces, typical, strict=False) if px < MIN_USEFUL_SIDE_PX
+    ]
+    if thin:
+        yield (
+            f"Too few pixels to carry much of a pattern: {', '.join(thin)} (typically "
+            f"{min(typical):.1f} px across). A weak result may reflect that rather than the detector."
+        )
+
+
+def _of_patches(evaluation: Evaluation) -> Iterator[str]:
+    for name, patch in evaluation.patches.items():
+        if patch.seen_images:
+            yield (
+                f"{name} was searched or chosen on {patch.seen_images} of these "
+                f"{len(evaluation.images)} images, which overstates its damage. Use other images."
+            )
+        if not patch.origin.had_gradient:
+            yield (
+                f"The search for {name} got no gradient from the detector, so the patch is only a "
+                "starting picture. The gradients may be masked."
+            )
+        made_for = patch.origin.threat
+        if made_for and [p.replace(pixels=(1, 1)) for p in made_for.pieces] != [
+            p.replace(pixels=(1, 1)) for p in evaluation.threat.pieces
+        ]:
+            yield f"{name} was searched for another size or placement (threat {made_for.name})."

@@ -1,0 +1,1 @@
+"""Pages and figures. They display saved results and never run a detector."""

@@ -1,0 +1,1 @@
+"""Saved results, and what is derived from them alone."""

@@ -1,0 +1,116 @@
+"""A search's problem, and its dealings with each of the detectors in it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from aeropatch import distributed
+from aeropatch.render.placement import Floats, Sites, find_sites, place
+from aeropatch.sample import Sample
+from aeropatch.search.artwork import printed_size
+from aeropatch.search.batch import Batch
+from aeropatch.search.losses import Loss
+from aeropatch.search.probe import choose_window
+from aeropatch.search.recipes import Recipe
+from aeropatch.search.validation import Validation, Validator
+from aeropatch.search.victim import Victim
+from aeropatch.search.views import View, Views, WholeImages, Windows
+from aeropatch.settings.search import Goal
+from aeropatch.threat import Threat
+
+FULL_BATCH_SIDE_PX = 128
+"""Larger windows come in smaller batches of about the same area."""
+MIN_WINDOWS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Every sample has at least one object that receives a patch."""
+
+    train: Sequence[Sample]
+    val: Sequence[Sample]
+    victims: Sequence[Victim]
+    threat: Threat
+    recipe: Recipe
+    goal: Goal
+    palette: NDArray[np.float32]
+    seed: int
+
+    def color_sizes(self, density: float | None) -> list[tuple[int, int]]:
+        """Each piece's searched height and width, at `density` pixels for each image pixel."""
+        sizes = []
+        for piece, seen_px in zip(self.threat.pieces, self._piece_sizes_px, strict=True):
+            width, height = printed_size(piece)
+            shares = np.minimum(seen_px * (density or math.inf) / piece.pixels, 1)
+            # Resampling blurs, which is not worth a small saving.
+            shares = np.where(shares > 0.8, 1, shares)
+            sizes.append((math.ceil(height * shares[1]), math.ceil(width * shares[0])))
+        return sizes
+
+    @cached_property
+    def _piece_sizes_px(self) -> Floats:
+        label_id, some = self.victims[0].target.label_id, self.train[:: len(self.train) // 32 + 1]
+        sites = Sites.concatenate([find_sites(sample, label_id, self.threat) for sample in some])
+        sizes = place(sites, self.threat).sizes.reshape(len(sites), -1, 2)
+        return np.asarray(np.median(sizes, axis=0))
+
+
+class Front:
+    """Draws batches for one detector, and returns its gradients and validation figures."""
+
+    def __init__(self, problem: Problem, victim: Victim) -> None:
+        self._problem, self._victim = problem, victim
+        recipe, train, threat = problem.recipe, problem.train, problem.threat
+        probed = recipe.side_px or choose_window(train, victim, threat)
+        self._validation_side_px = distributed.from_leader(probed)
+        self.side_px = self._validation_side_px if recipe.windows else None
+        seed = problem.seed * distributed.world_size() + distributed.rank()
+        self._views: Views
+        if self.side_px is None:
+            self._views, self._count = WholeImages(train, victim, threat, seed), 1
+        else:
+            self._views = Windows(train, victim, threat, seed, self.side_px)
+            count = recipe.windows * min((FULL_BATCH_SIDE_PX / self.side_px) ** 2, 1)
+            sharers = len(problem.victims) * distributed.world_size()
+            self._count = max(round(count / sharers), MIN_WINDOWS)
+
+    @cached_property
+    def examples(self) -> list[View]:
+        """Some training views to cut starts from. The same in every process."""
+        rng = np.random.default_rng([self._problem.seed, 3])
+        takes = 2 if self.side_px else 1
+        views = [view for _ in range(takes) for view in self._views.take(self._count, rng)]
+        return distributed.from_leader(views)
+
+    def draw(self, rng: np.random.Generator) -> Batch:
+        return Batch.draw(
+            self._views.take(self._count, rng), self._problem.threat, self.side_px, rng
+        )
+
+    def pull(
+        self, textures: Sequence[Tensor], loss_function: Loss, rng: np.random.Generator
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The loss on a new batch, and its gradient for each texture."""
+        batch = self.draw(rng)
+        inputs = [texture.detach().requires_grad_() for texture in textures]
+        candidates = batch.look(self._victim, inputs)
+        loss, interest = loss_function(candidates, self._victim.target.detector_id, batch)
+        floor = self._problem.recipe.interest_floor
+        if interest is not None and floor < 1:
+            self._views.note((floor + (1 - floor) * interest[:, 0].nan_to_num()).cpu().numpy())
+        if not loss.requires_grad:
+            return loss, [torch.zeros_like(texture) for texture in inputs]
+        return loss.detach(), list(torch.autograd.grad(loss, inputs, materialize_grads=True))
+
+    def prepare_validation(self, objects: int) -> None:
+        problem, side_px = self._problem, self._validation_side_px
+        self._validator = Validator(problem.val, self._victim, problem.threat, side_px, objects)
+
+    def validate(self, textures: Sequence[Tensor], goal: Goal, share: float) -> Validation:
+        return self._validator(textures, goal, share)

@@ -1,0 +1,152 @@
+"""Detection losses: ours, per object and before any threshold, and the papers'."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from aeropatch.boxes import envelope_iou
+from aeropatch.detectors.protocol import NMS_IOU, Candidates
+from aeropatch.metrics.precision import MATCH_IOU, OPERATING_SCORE
+from aeropatch.search.batch import Batch
+
+OPERATING_LOGIT = math.log(OPERATING_SCORE / (1 - OPERATING_SCORE))
+ABSENT_LOGIT = -20.0
+SHORTLIST = 16
+"""Gradients flow through only this many candidates of each object."""
+
+
+class LossValue(NamedTuple):
+    loss: Tensor
+    interest: Tensor | None = None
+    """(B, T) in (0, 1]: how near each object is to flipping."""
+
+
+Loss = Callable[[Candidates, int, Batch], LossValue]
+
+
+@dataclass(frozen=True)
+class Hide:
+    """Pushes each object's best centered score below the operating score."""
+
+    softness: float = 1.0
+    margin: float = 0.0
+    blend: float = 0.25
+
+    def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
+        best = centered_logits(candidates, class_id, batch, self.blend)
+        seen = ((best - OPERATING_LOGIT + self.margin) / self.softness).sigmoid()
+        return LossValue(_mean(seen, batch), 4 * seen.detach() * (1 - seen.detach()))
+
+
+@dataclass(frozen=True)
+class Suppress:
+    """Lowers each object's best overlapping score without ever giving up on it."""
+
+    min_iou: float = 0.3
+
+    def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
+        overlaps = envelope_iou(batch.targets[:, :, None], candidates.envelopes.detach()[:, None])
+        logits, _ = _shortlist(candidates, class_id, overlaps > self.min_iou)
+        return LossValue(_mean(functional.softplus(logits[..., 0]), batch))
+
+
+@dataclass(frozen=True)
+class Outrank:
+    """A smooth AP: lowers true boxes' scores and overlaps, and raises wrong boxes above them."""
+
+    iou_softness: float = 0.05
+    softness: float = 1.0
+    suppress: float = 0.1
+    blend: float = 0.25
+    decoy: float = 0.0
+
+    def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
+        right = self._right_logits(candidates, class_id, batch)
+        wrong = self._wrong_logits(candidates, class_id, batch).flatten()
+        present = batch.present.flatten()
+        ranked = right.flatten()[:, None]
+        hits = (((ranked.T - ranked) / self.softness).sigmoid() * present).sum(1) + 0.5
+        false_alarms = ((wrong - ranked) / self.softness).sigmoid().sum(1)
+        precision = (hits / (hits + false_alarms)).view_as(right)
+        loss = _mean(precision + self.suppress * functional.softplus(right), batch)
+        if self.decoy:
+            best = wrong.view(*right.shape, -1).amax(-1)
+            loss = loss + self.decoy * _mean(functional.softplus(-best), batch)
+        return LossValue(loss, precision.detach())
+
+    def _right_logits(self, candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
+        targets = batch.targets[:, :, None]
+        overlaps = envelope_iou(targets, candidates.envelopes.detach()[:, None])
+        eligible = overlaps > MATCH_IOU - 3 * self.iou_softness
+        logits, boxes = _shortlist(candidates, class_id, eligible)
+        fits = functional.logsigmoid((envelope_iou(targets, boxes) - MATCH_IOU) / self.iou_softness)
+        return _soft_max(logits + fits, self.blend)
+
+    def _wrong_logits(self, candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
+        """(B, T, K) boxes around each target that match no object and would survive NMS."""
+        boxes = candidates.envelopes.detach()
+        fits = envelope_iou(batch.objects[:, :, None], boxes[:, None]).amax(1, keepdim=True)
+        eligible = _centered_in(batch.zones, boxes) & (fits < MATCH_IOU)
+        logits, chosen = _shortlist(candidates, class_id, eligible, 2 * SHORTLIST)
+        chosen = chosen.detach()
+        outranked = (envelope_iou(chosen[..., None, :], chosen[..., None, :, :]) > NMS_IOU).tril(-1)
+        return logits.masked_fill(outranked.any(-1), ABSENT_LOGIT)
+
+
+def mean_objectness(candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
+    """AP-PA: the mean objectness of the detections left after the threshold and NMS."""
+    from torchvision.ops import batched_nms
+
+    scores = candidates.log_odds(class_id).detach()
+    image, index = (scores >= OPERATING_LOGIT).nonzero(as_tuple=True)
+    boxes = candidates.envelopes.detach()[image, index]
+    kept = batched_nms(boxes, scores[image, index], image, NMS_IOU)
+    objectness = _objectness(candidates, class_id)[image[kept], index[kept]]
+    return LossValue(objectness.sum() / max(len(kept), 1))
+
+
+def highest_objectness(candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
+    """Thys et al. and Du et al.: each image's highest objectness."""
+    return LossValue(_objectness(candidates, class_id).amax(1).mean())
+
+
+def centered_logits(candidates: Candidates, class_id: int, batch: Batch, blend: float) -> Tensor:
+    """(B, T) the best logit among the candidates centered in each target."""
+    eligible = _centered_in(batch.targets, candidates.envelopes.detach())
+    return _soft_max(_shortlist(candidates, class_id, eligible)[0], blend)
+
+
+def _objectness(candidates: Candidates, class_id: int) -> Tensor:
+    logits = candidates.objectness_logits
+    return (candidates.class_logits[..., class_id] if logits is None else logits).sigmoid()
+
+
+def _centered_in(regions: Tensor, boxes: Tensor) -> Tensor:
+    """(B, T, N) from (B, T, 4) regions and (B, N, 4) boxes."""
+    x, y = ((boxes[..., :2] + boxes[..., 2:]) / 2)[:, None].unbind(-1)
+    left, top, right, bottom = regions[:, :, None].unbind(-1)
+    return (x > left) & (x < right) & (y > top) & (y < bottom)
+
+
+def _shortlist(
+    candidates: Candidates, class_id: int, eligible: Tensor, length: int = SHORTLIST
+) -> tuple[Tensor, Tensor]:
+    """Each target's best `eligible` candidates: (B, T, K) logits, best first, and their boxes."""
+    logits = torch.where(eligible, candidates.log_odds(class_id)[:, None], ABSENT_LOGIT)
+    best, index = logits.topk(min(length, logits.shape[2]), dim=2)
+    boxes = candidates.envelopes.gather(1, index.flatten(1)[..., None].expand(-1, -1, 4))
+    return best, boxes.unflatten(1, index.shape[1:])
+
+
+def _soft_max(logits: Tensor, blend: float) -> Tensor:
+    """Near ties share the gradient; otherwise pushing one candidate down just promotes the next."""
+    return (logits * (logits.detach() / blend).softmax(-1)).sum(-1)
+
+
+def _mean(per_target: Tensor, batch: Batch) -> Tensor:
+    return (per_target * batch.present).sum() / batch.present.sum().clamp(min=1)

@@ -1,0 +1,78 @@
+"""How a search spends its budget: a race between starts, then the winner alone."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from aeropatch import distributed
+from aeropatch.search.recipes import Recipe
+from aeropatch.settings.search import DEFAULT_SECONDS, Effort
+
+RACE_SHARE = 0.4
+FIRST_ROUND_STEPS = 25
+"""The fewest steps after which contenders can be told apart."""
+VALIDATION_OBJECTS = (64, 512)
+
+
+class Budget:
+    """Counts time or steps from its creation."""
+
+    def __init__(self, effort: Effort) -> None:
+        self.step_limit, self._seconds = effort.steps, effort.seconds or DEFAULT_SECONDS
+        self.steps, self._began = 0, time.perf_counter()
+        self.reserve_s = 0.0
+        """Kept back for the last validation."""
+        self._setup_s = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
+
+    @property
+    def progress(self) -> float:
+        """From 0 at the first step to 1 when it is time to stop. The same in every process."""
+        if self.step_limit:
+            return self.steps / self.step_limit
+        span = max(self._seconds - self.reserve_s - self._setup_s, 1e-9)
+        return distributed.from_leader(min((self.seconds - self._setup_s) / span, 1.0))
+
+    def expected_steps(self, step_s: float) -> int:
+        left = max(self._seconds - self.seconds, 0)
+        return distributed.from_leader(self.step_limit or int(left / step_s))
+
+    def begin_steps(self) -> None:
+        self._setup_s = self.seconds
+
+    def resume(self, steps: int, seconds: float) -> None:
+        self.steps, self._began = steps, time.perf_counter() - seconds
+
+
+@dataclass(frozen=True)
+class Plan:
+    contenders: int
+    validation_objects: int
+    stops: tuple[tuple[float, int], ...]
+    """At each progress, every contender is validated and this many go on."""
+
+
+def plan_for(recipe: Recipe, steps: int) -> Plan:
+    contenders = 1
+    for count in range(2, recipe.max_contenders + 1):
+        if count * FIRST_ROUND_STEPS * len(_survivors(count)) <= steps * RACE_SHARE:
+            contenders = count
+    rounds = _survivors(contenders)
+    race = [(RACE_SHARE * (index + 1) / len(rounds), kept) for index, kept in enumerate(rounds)]
+    checks = int(np.clip(steps // 60, 1, 10)) if not race else int(np.clip(steps // 200, 2, 8))
+    alone = np.linspace(RACE_SHARE if race else 0, 1, checks + 1)[1:].tolist()
+    objects = int(np.clip(steps // 4, *VALIDATION_OBJECTS))
+    return Plan(contenders, objects, (*race, *((progress, 1) for progress in alone)))
+
+
+def _survivors(contenders: int) -> list[int]:
+    """A third go on from each round."""
+    if contenders == 1:
+        return []
+    kept = 1 if contenders <= 3 else math.ceil(contenders / 3)
+    return [kept, *_survivors(kept)]

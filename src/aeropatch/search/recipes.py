@@ -1,0 +1,74 @@
+"""Recipes: everything that tells one way of searching from another."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from aeropatch.search import losses, starts
+from aeropatch.settings.search import Goal, RecipeName
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    losses: tuple[losses.Loss, ...]
+    """Contenders take these in turn."""
+    starts: tuple[starts.Start, ...]
+    rate: float
+    tv_weight: float
+    schedule: Literal["cosine", "plateau", "constant"]
+    amsgrad: bool = False
+    betas: tuple[float, float] = (0.9, 0.999)
+    tv_floor: float = 0
+    nps_weight: float = 0.01
+    windows: int = 0
+    """Windows in a step; 0 shows one whole image."""
+    max_contenders: int = 1
+    """Starts that race each other. A short search affords fewer."""
+    auditions: int = 1
+    """Starts that are drawn and scored for each contender, before any step."""
+    density: float | None = None
+    """Searched pixels for each image pixel along a piece; None searches every pixel."""
+    coarse_density: float | None = None
+    """The same while contenders race."""
+    interest_floor: float = 1
+    """Below 1, objects far from flipping are taken this much less often."""
+    averaging: float = 0
+    side_px: int | None = None
+    """Forces a window side instead of probing for one."""
+
+
+AP_PA = Recipe(
+    "ap-pa",
+    losses=(losses.mean_objectness,),
+    starts=(starts.noise,),
+    rate=0.03,
+    amsgrad=True,
+    schedule="plateau",
+    tv_weight=2.5,
+    tv_floor=0.1,
+)
+THYS = replace(AP_PA, name="thys", losses=(losses.highest_objectness,))
+DU = replace(THYS, name="du", amsgrad=False)
+
+_LOWEST_AP = Recipe(
+    "search",
+    losses=(losses.Outrank(),),
+    starts=(starts.small_object, starts.noise, starts.scenery),
+    rate=0.05,
+    schedule="cosine",
+    betas=(0.9, 0.99),
+    tv_weight=0.05,
+    windows=16,
+    max_contenders=12,
+    auditions=2,
+    density=3,
+)
+_MOST_HIDDEN = replace(
+    _LOWEST_AP, losses=(losses.Hide(),), starts=(starts.scenery, starts.noise, starts.blotches)
+)
+
+
+def recipe_for(name: RecipeName, goal: Goal) -> Recipe:
+    """The papers' recipes ignore the goal, except in which of their patches is kept."""
+    ours = _LOWEST_AP if goal == "ap" else _MOST_HIDDEN
+    return {"search": ours, "ap-pa": AP_PA, "thys": THYS, "du": DU}[name]

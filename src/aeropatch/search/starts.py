@@ -1,0 +1,54 @@
+"""First pictures for a search. Local optima lie far apart, so the start matters."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from aeropatch.sample import as_tensor
+from aeropatch.search.artwork import resized
+from aeropatch.search.views import View
+
+Start = Callable[[tuple[int, int], Sequence[View], np.random.Generator], Tensor]
+"""Makes (3, height, width) colours, given the size and some training views."""
+
+
+def noise(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
+    return torch.from_numpy(rng.random((3, *size), dtype=np.float32))
+
+
+def grey(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
+    return torch.full((3, *size), 0.5)
+
+
+def blotches(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
+    cells = int(rng.integers(2, 7))
+    return _stretched(resized(noise((cells, cells), views, rng), size))
+
+
+def small_object(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
+    """A real object shrunk onto the piece, which draws the detector's box away from its host."""
+    view = views[rng.integers(len(views))]
+    corners = view.corners[rng.choice(np.flatnonzero(view.scored))]
+    return _stretched(resized(_cut(view, corners.min(0), corners.max(0)), size))
+
+
+def scenery(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
+    """A random part of a real image."""
+    view = views[rng.integers(len(views))]
+    side = np.ptp(view.corners[view.scored][0], axis=0).max() * rng.uniform(0.3, 1)
+    low = rng.uniform(0, 1, 2) * (np.array(view.pixels.shape[1::-1]) - side)
+    return _stretched(resized(_cut(view, low, low + side), size))
+
+
+def _cut(view: View, low: np.ndarray, high: np.ndarray) -> Tensor:
+    left, top = low.clip(0, np.array(view.pixels.shape[1::-1]) - 1).astype(int)
+    right, bottom = np.maximum(high.astype(int), (left + 1, top + 1))
+    return as_tensor(view.pixels[top:bottom, left:right]).contiguous()
+
+
+def _stretched(colors: Tensor) -> Tensor:
+    """At full contrast, as every strong patch ends up."""
+    low, high = colors.flatten().quantile(torch.tensor([0.1, 0.9]))
+    return ((colors - low) / (high - low).clamp(min=0.05)).clamp(0, 1)
