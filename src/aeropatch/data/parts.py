@@ -43,6 +43,9 @@ def cut_into_parts(sample: Sample) -> list[Sample]:
     columns, rows = _spans(sample.image.width), _spans(sample.image.height)
     if len(columns) == len(rows) == 1:
         return [sample]
+    if sample.view_size != (sample.image.width, sample.image.height):
+        # However small the parts, a detector sees them at the scale of the whole scene's tiles.
+        sample = replace(sample, tile_px=max(sample.view_size))
     parts = []
     for (top, height), (left, width) in itertools.product(rows, columns):
         region, name = Region(left, top, width, height), f"{sample.name}@{left},{top}"

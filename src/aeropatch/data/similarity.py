@@ -13,8 +13,8 @@ from aeropatch.data.images import preview
 from aeropatch.sample import ImageSource
 
 THUMBNAIL_PX = 64
-NEAR_DUPLICATE = 0.8
-"""The least agreement of two images' textures, from -1 to 1. Unrelated images are near 0."""
+NEAR_DUPLICATE = 0.6
+"""The least agreement of two images' textures, from -1 to 1. Unrelated ones reach about 0.2."""
 OVERLAPPING = 0.3
 """The same, at full thumbnail detail and once one image is shifted onto the other."""
 _FLAT_LEVELS = 1

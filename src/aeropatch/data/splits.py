@@ -42,9 +42,9 @@ def three_way_split(dataset: Dataset) -> Splits:
         "test" in missing and _has_objects(train) > _has_objects(parts["test"])
     ):
         raise InputError(
-            f"{dataset.source} has only one scene with objects, so no test images can be kept apart: "
-            "duplicates, tiles of one scene and frames of one video count once. Add other scenes, "
-            "or sort the images into train, val and test folders."
+            f"{dataset.source} has only one scene with objects, so no test images can be kept "
+            "apart: duplicates, tiles of one scene and frames of one video count once. Add other "
+            "scenes, or sort the images into train, val and test folders."
         )
     return Splits(*(_as_split(dataset, name, part, notes) for name, part in parts.items()))
 

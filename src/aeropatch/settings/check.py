@@ -1,0 +1,17 @@
+"""Settings of `check`."""
+
+from pathlib import Path
+
+from pydantic import PositiveFloat, PositiveInt
+
+from aeropatch.settings.inputs import InputSettings
+from aeropatch.threat import Threat
+
+
+class CheckSettings(InputSettings):
+    threat: str | Path | Threat = "on"
+    """The threat whose pieces must be large enough in the images: a name or a TOML file."""
+    object_length: PositiveFloat | None = None
+    """The objects' length in metres: gives the scale where there is no ground resolution."""
+    max_images: PositiveInt = 100
+    """The detector runs on at most this many images of each split, evenly spread."""
