@@ -2,10 +2,12 @@
 
 import hashlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
+from logging import Logger
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import numpy
 import torch
@@ -17,6 +19,8 @@ from aeropatch.files import HASH_CHARACTERS, hash_file
 from aeropatch.schema import Record
 
 MAX_DEPTH = 8
+INCIDENTAL = ("name", "factory", "training", "architecture", "_deployed")
+"""Attributes that leave the output as it is."""
 
 
 class Identity(Record):
@@ -34,59 +38,67 @@ def identify(detector: Detector) -> Identity:
     name = getattr(detector, "name", None)
     return Identity(
         name=name if isinstance(name, str) and name else type(detector).__name__,
-        fingerprint=fingerprint(detector, list(detector.class_names), _source_hash(detector)),
+        fingerprint=fingerprint(detector, list(detector.class_names), source_hash(detector)),
     )
 
 
 def fingerprint(*values: object) -> str:
     """A hash of the tensors and plain values within any objects, the same in every process."""
-    digest = _Digest()
-    digest.add(values, MAX_DEPTH)
-    return digest.sha.hexdigest()[:HASH_CHARACTERS]
+    digest = hashlib.sha256()
+    for chunk in _chunks(values, ()):
+        digest.update(chunk)
+    return digest.hexdigest()[:HASH_CHARACTERS]
 
 
-def _source_hash(detector: object) -> str | None:
-    """A user's code decides the output as much as their weights do."""
+def source_hash(value: object) -> str | None:
+    """Of the file that defines a user's class: their code decides as much as their weights do."""
+    if type(value).__module__.startswith("aeropatch."):
+        return None
     with suppress(TypeError, OSError):
-        return hash_file(Path(inspect.getfile(type(detector))))
+        return hash_file(Path(inspect.getfile(type(value))))
     return None
 
 
-class _Digest:
-    def __init__(self) -> None:
-        self.sha = hashlib.sha256()
-        self._seen: dict[int, object] = {}
-
-    def add(self, value: object, depth: int) -> None:
-        if value is None or isinstance(value, str | bytes | int | float | Path):
-            self.sha.update(repr(value).encode() + b",")
-        elif isinstance(value, BaseModel):
-            self.add(value.model_dump_json(), depth)
-        elif isinstance(value, numpy.ndarray):
-            self.add((value.shape, None if value.dtype.hasobject else value.tobytes()), 1)
-        elif isinstance(value, Tensor):
-            self.add(str(tuple(value.shape)), depth)
-            self.sha.update(
-                value.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data
-            )
-        elif depth and id(value) not in self._seen:
-            self._seen[id(value)] = None if isinstance(value, tuple) else value
-            if isinstance(value, tuple):
-                del self._seen[id(value)]
-            for part in _parts(value):
-                self.add(part, depth - 1)
+def _chunks(value: object, within: tuple[int, ...]) -> Iterator[bytes | memoryview]:
+    """`within` holds the ids of the objects that lead here, to end cycles."""
+    if value is None or isinstance(value, str | bytes | int | float | Path):
+        yield repr(value).encode() + b","
+    elif isinstance(value, numpy.ndarray | numpy.generic):
+        yield repr(value.shape).encode() + (b"" if value.dtype.hasobject else value.tobytes())
+    elif isinstance(value, Tensor):
+        yield repr(value.shape).encode()
+        yield value.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data
+    elif len(within) < MAX_DEPTH and id(value) not in within:
+        for part in _parts(value):
+            yield from _chunks(part, (*within, id(value)))
 
 
-def _parts(value: object) -> list[object]:
-    if isinstance(value, Mapping):
-        return list(value.items())
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, type | ModuleType):
-        return [value.__name__]
-    if isinstance(value, nn.Module):
-        return [repr(value), getattr(value, "spec", None), value.state_dict()]
-    # What an object caches as it runs is private, and must not change its fingerprint.
+def _parts(value: object) -> Iterable[object]:
+    match value:
+        case BaseModel():
+            return [value.model_dump_json(exclude_defaults=True)]
+        case Mapping():
+            return chain.from_iterable(value.items())
+        case list() | tuple():
+            return value
+        case type() | ModuleType() | Logger():
+            return [getattr(value, "__name__", None)]
+        case FunctionType():
+            return [value.__code__.co_code, inspect.getclosurevars(value).nonlocals]
+        case nn.Module():
+            layers = [repr((type(part).__name__, _settings(part))) for part in value.modules()]
+            return ["".join(layers), getattr(value, "spec", None), value.state_dict()]
     held = getattr(value, "__dict__", {})
-    kept = {key: part for key, part in held.items() if key not in ("name", "_deployed")}
-    return [type(value).__qualname__, kept]
+    return [type(value).__name__, {key: held[key] for key in held if key not in INCIDENTAL}]
+
+
+def _settings(module: nn.Module) -> list[tuple[str, object]]:
+    held = vars(module)
+    return sorted((key, held[key]) for key in held if key not in INCIDENTAL and _plain(held[key]))
+
+
+def _plain(value: object) -> bool:
+    """Lists, shapes and None do not count: modules cache things in them as they run."""
+    if type(value) in (tuple, dict):
+        return all(map(_plain, value.values() if isinstance(value, dict) else value))  # type: ignore[arg-type]
+    return isinstance(value, str | int | float)

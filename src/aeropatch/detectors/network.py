@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from aeropatch.boxes import Boxes
 from aeropatch.detectors.folding import folded
+from aeropatch.detectors.postprocessing import Postprocessing, clipped
 from aeropatch.detectors.preprocessing import Preprocessing
 from aeropatch.detectors.protocol import NMS_IOU, Candidates
 from aeropatch.hardware import default_device, fast_dtype, full_precision
@@ -21,11 +22,13 @@ class NetworkDetector:
     """`network` maps (B, 3, H, W) RGB in [0, 1], in its own dtype, to float32 `Candidates`.
 
     A submodule with the children `conv` and `bn` must apply them in that order: they are folded.
-    A network may define `economize()`, which `accelerated` calls on its copy.
+    A network may define `economize(dtype)`, which `accelerated` calls instead of `to(dtype)`.
     """
 
     name = ""
     """Short, for display."""
+    factory: str | None = None
+    """The `module:factory` that built it, if any."""
 
     def __init__(
         self,
@@ -33,11 +36,13 @@ class NetworkDetector:
         class_names: Sequence[str],
         preprocessing: Preprocessing,
         nms_iou: float = NMS_IOU,
+        postprocessing: Postprocessing | None = None,
     ) -> None:
         self.network = network.to(default_device()).eval()
         self.class_names = tuple(class_names)
         self.preprocessing = preprocessing
         self.nms_iou = nms_iou
+        self.postprocessing = postprocessing or Postprocessing()
 
     def with_network(self, network: nn.Module) -> Self:
         twin = copy.copy(self)
@@ -53,9 +58,8 @@ class NetworkDetector:
 
     def accelerated(self) -> Self:
         network = folded(self.network)
-        if callable(economize := getattr(network, "economize", None)):
-            economize()
-        return self.with_network(network.to(fast_dtype(next(network.parameters()).device)))
+        getattr(network, "economize", network.to)(fast_dtype(next(network.parameters()).device))
+        return self.with_network(network)
 
     def input_scale(self, width: int, height: int) -> tuple[float, float]:
         new_width, new_height = self.preprocessing.resized(width, height)
@@ -73,23 +77,15 @@ class NetworkDetector:
 
     @torch.no_grad()
     def detect(self, images: Sequence[Tensor], min_score: float) -> list[Boxes]:
-        found = []
         with full_precision():
-            for image in images:
-                candidates = self._deployed.candidates(image[None])
-                boxes = candidates.detections(min_score, self.nms_iou)[0].to("cpu")
-                found.append(clipped(boxes, width=image.shape[2], height=image.shape[1]))
-        return found
+            return [
+                self.postprocessing.boxes(
+                    self._deployed.candidates(image[None]), min_score, self.nms_iou, image
+                )
+                for image in images
+            ]
 
     @cached_property
     def _deployed(self) -> Self:
         """A folded snapshot of the weights. After training, take a new `with_network`."""
         return self.with_network(folded(self.network))
-
-
-def clipped(boxes: Boxes, width: int, height: int) -> Boxes:
-    """Upright boxes cut to the image. Oriented ones stay whole, as cutting would bend them."""
-    if boxes.oriented:
-        return boxes
-    corners = boxes.corners.clamp(min=0).minimum(boxes.corners.new_tensor([width, height]))
-    return Boxes(corners, boxes.labels, boxes.scores)

@@ -24,7 +24,8 @@ class Preprocessing(Record):
     """Where the input is not square; `input_size` is then its width."""
     short_side: PositiveInt | None = None
     """A limit on the shorter side as well, as torchvision and DETR have."""
-    rounding: Literal["nearest", "down"] = "nearest"
+    rounding: Literal["nearest", "down", "detr"] = "nearest"
+    """Of the resized sides. DETR rounds the shorter to the nearest, and the longer down."""
     antialias: bool = False
     centered: bool = False
     """Pad both sides alike."""
@@ -43,6 +44,8 @@ class Preprocessing(Record):
         factor = min(box_width / width, box_height / height)
         if self.short_side:
             factor = min(factor, self.short_side / min(width, height))
+        if self.rounding == "detr" and self.short_side:
+            return _detr_size(width, height, self.short_side, self.input_size)
         whole = round if self.rounding == "nearest" else int
         return max(whole(width * factor), 1), max(whole(height * factor), 1)
 
@@ -71,3 +74,14 @@ class Preprocessing(Record):
         spare = full + -full % self.multiple - side
         before = spare // 2 if self.centered else 0
         return before, spare - before
+
+
+def _detr_size(width: int, height: int, short_side: int, long_side: int) -> tuple[int, int]:
+    shorter, longer = sorted((width, height))
+    exact = (
+        long_side * shorter / longer if longer / shorter * short_side > long_side else short_side
+    )
+    if round(exact) == shorter:
+        return width, height
+    sides = max(round(exact), 1), int(exact * longer / shorter)
+    return sides if width < height else sides[::-1]

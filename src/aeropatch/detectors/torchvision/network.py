@@ -41,9 +41,10 @@ class TorchvisionNetwork(nn.Module):
             values = torch.tensor(getattr(self.model.transform, name), dtype=torch.float32)
             self.register_buffer(name, values.view(-1, 1, 1), persistent=False)
 
-    def economize(self) -> None:
-        """Keep proposals in proportion to area: a thousand for each small window is mostly waste."""
+    def economize(self, dtype: torch.dtype) -> None:
+        """Keep proposals in proportion to area: a thousand to a small window is mostly waste."""
         self.economical = True
+        self.to(dtype)
 
     def forward(self, images: Tensor) -> Candidates:
         size = (images.shape[-2], images.shape[-1])

@@ -9,11 +9,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from aeropatch.detectors.checks import class_names, expecting, tried
 from aeropatch.detectors.network import NetworkDetector, Preprocessing
 from aeropatch.detectors.pickles import Inert
 from aeropatch.detectors.yolo.network import YoloNetwork
 from aeropatch.detectors.yolo.spec import Layer, Level, YoloSpec
-from aeropatch.errors import InputError
 
 ACTIVATIONS = {
     "SiLU": "silu",
@@ -28,7 +28,7 @@ COMPARED = ("stride", "padding", "dilation", "groups", "eps", "negative_slope", 
 
 def yolov5_detector(path: Path, checkpoint: dict[str, Any], model: Inert) -> NetworkDetector:
     """`model` is the checkpoint's pickled network."""
-    try:
+    with expecting(path, "a standard YOLOv5 or YOLOv3 detector"):
         network = YoloNetwork(_spec(model))
         network.load_state_dict(own_weights(model))
         _check_same_settings(model, network)
@@ -36,16 +36,7 @@ def yolov5_detector(path: Path, checkpoint: dict[str, Any], model: Inert) -> Net
             input_size=_recorded_size(checkpoint), multiple=max(32, *network.strides)
         )
         names = class_names(model.get("names"), network.spec.class_count)
-    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
-        raise InputError(
-            f"{path} is not a standard YOLOv5 or YOLOv3 detector: {str(error)[:200]}. "
-            "Load it with its own code and pass --detector module:factory."
-        ) from error
-    return NetworkDetector(network, names, preprocessing)
-
-
-def class_names(names: Any, count: int) -> list[str]:
-    return [str(names[index] if names else index) for index in range(count)]
+        return tried(NetworkDetector(network, names, preprocessing))
 
 
 def own_weights(model: Inert) -> dict[str, Tensor]:

@@ -1,0 +1,22 @@
+"""Box encodings that several kinds of model put out."""
+
+import torch
+from torch import Tensor
+
+
+def xywh_to_xyxy(xywh: Tensor) -> Tensor:
+    """(..., 4) center and size to left, top, right, bottom."""
+    centers, half = xywh[..., :2], xywh[..., 2:] / 2
+    return torch.cat([centers - half, centers + half], dim=-1)
+
+
+def xyxy_to_xywh(xyxy: Tensor) -> Tensor:
+    low, high = xyxy[..., :2], xyxy[..., 2:]
+    return torch.cat([(low + high) / 2, high - low], dim=-1)
+
+
+def relative_to_xyxy(xywh: Tensor, images: Tensor) -> Tensor:
+    """From center and size as fractions of (B, 3, H, W) images, to pixels."""
+    height, width = images.shape[-2:]
+    left, top, right, bottom = xywh_to_xyxy(xywh).unbind(-1)
+    return torch.stack([left * width, top * height, right * width, bottom * height], dim=-1)

@@ -1,0 +1,1 @@
+"""ONNX models: run as victims, and written by `export`."""
