@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import torch
 from hypothesis import given, settings
@@ -5,7 +7,8 @@ from hypothesis import strategies as st
 
 from aeropatch.boxes import Boxes
 from aeropatch.sample import ArrayImage, Labels, Region, Sample
-from aeropatch.training.crops import CropBatches, ImageCache, fitting_crop_px
+from aeropatch.training.crops import CropBatches, fitting_crop_px
+from aeropatch.training.pool import ImagePool
 
 
 def native(width, height):
@@ -67,18 +70,22 @@ def test_crops_follow_the_size_at_which_the_detector_sees_objects():
     assert fitting_crop_px([sample], lambda *_: (0.5, 0.5)) == 160
 
 
-def test_the_cache_holds_no_more_than_its_capacity():
-    reads = []
+def test_a_dataset_beyond_the_cache_is_covered_with_bounded_memory_and_few_decodings():
+    decoded, pixels = [], np.random.default_rng(0).integers(0, 255, (1000, 1000, 3), np.uint8)
 
-    class Counted(ArrayImage):
+    class Watched(ArrayImage):
         def read(self, region=None):
-            reads.append(region)
-            return super().read(region)
+            view = super().read(region).copy()
+            decoded.append(weakref.ref(view))
+            return view
 
     labels = white_box_on_black(10, 10, (1, 1, 5, 5)).labels
-    pixels = np.arange(300, dtype=np.uint8).reshape(10, 10, 3)
-    samples = [Sample(name, Counted(pixels), labels, name) for name in "ab"]
-    cache, region = ImageCache(capacity_bytes=450), Region(2, 3, 4, 5)
-    for sample in samples * 2:
-        assert np.array_equal(cache.read(sample, region), pixels[3:8, 2:6])
-    assert reads == [None, region, region]
+    samples = [Sample(str(number), Watched(pixels), labels, "") for number in range(40)]
+    pool, seen = ImagePool(samples, seed=0, capacity_bytes=10 * pixels.nbytes), set()
+    for step in range(40):
+        for sample in pool.draw(16, 16 * step, np.random.default_rng(step)):
+            assert np.array_equal(pool.read(sample, Region(2, 3, 4, 5)), pixels[3:8, 2:6])
+            seen.add(sample)
+        assert sum(view() is not None for view in decoded) <= 10
+    assert len(seen) == 40
+    assert len(decoded) < 60

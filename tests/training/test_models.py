@@ -7,7 +7,7 @@ import torch
 from aeropatch.detectors import load_detector
 from aeropatch.detectors.architectures import NAMES, build_network
 from aeropatch.detectors.network import NetworkDetector, Preprocessing
-from aeropatch.detectors.saved import is_model, load_model, read_card, save_model
+from aeropatch.detectors.saved import load_model, read_card, save_model
 from aeropatch.errors import InputError
 from benchmarks.overfit import overfit
 
@@ -83,7 +83,6 @@ def test_values_beyond_float16_survive(tmp_path):
 
 
 def test_a_model_is_recognised_without_a_suffix(saved):
-    assert is_model(saved)
     assert load_detector(saved).class_names == ("Flugzeug ✈", "car")
 
 
@@ -106,7 +105,6 @@ def test_truncated_and_foreign_files_are_refused(saved, tmp_path):
     saved.write_bytes(saved.read_bytes()[:-100])
     safetensors.torch.save_file({"weight": torch.ones(1)}, tmp_path / "foreign")
     for path in (saved, tmp_path / "foreign"):
-        assert not is_model(path)
         with pytest.raises(InputError, match=path.name):
             load_model(path)
 

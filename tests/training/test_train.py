@@ -3,15 +3,20 @@ from dataclasses import replace
 import pytest
 import torch
 from PIL import Image
+from torchvision.models.detection import FCOS
+from torchvision.models.detection.anchor_utils import AnchorGenerator
 
 from aeropatch.detectors import load_detector
+from aeropatch.detectors.network import NetworkDetector, Preprocessing
 from aeropatch.detectors.saved import load_model, read_card
+from aeropatch.detectors.torchvision import TorchvisionNetwork
 from aeropatch.errors import InputError
 from aeropatch.jobs.train import train
 from aeropatch.scenes import generate_scenes
 from aeropatch.settings.training import TrainingSettings
 from aeropatch.training.crops import CropBatches
-from aeropatch.training.validation import mean_ap50
+from aeropatch.training.loop import Schedule
+from aeropatch.training.validation import affordable, mean_ap50
 
 QUICK = TrainingSettings(arch="builtin", steps=2, crops=4)
 
@@ -81,6 +86,25 @@ def test_fine_tuning_on_other_classes_keeps_the_features(scenes, tmp_path, names
     assert tuned.class_names == names
     features = [one.network.merge.conv.weight for one in (tuned, start)]
     torch.testing.assert_close(*features, atol=1e-3, rtol=0)
+
+
+def test_another_librarys_network_is_fine_tuned_but_gets_no_new_classes(scenes, tmp_path):
+    body = torch.nn.Sequential(torch.nn.Conv2d(3, 32, 16, 16))
+    body.out_channels = 32
+    network = TorchvisionNetwork(FCOS(body, 2, anchor_generator=AnchorGenerator([[16]], [[1.0]])))
+    start = NetworkDetector(network, scenes.class_names, Preprocessing())
+    trained = train(scenes, QUICK.replace(arch=None), init=start, out=tmp_path / "model")
+    assert load_detector(trained.saved_as).class_names == scenes.class_names
+    assert [validation.step for validation in trained.history.validations] == [0, 2]
+    with pytest.raises(InputError, match="no class 'jet'"):
+        train(replace(scenes, class_names=("jet", "car")), init=start, out=tmp_path / "other")
+
+
+def test_large_scenes_are_validated_on_a_bounded_draw_of_tiles():
+    scene = replace(generate_scenes(1, size_px=640).samples[0], tile_px=256)
+    watched = affordable([scene] * 50, Schedule(1e-3, seconds=1))
+    assert 4e6 <= sum(tile.image.width * tile.image.height for tile in watched) < 4.1e6
+    assert mean_ap50(load_detector(None), watched[:12]) > 0.85
 
 
 def test_a_diverging_run_says_so_and_leaves_finite_weights(scenes, tmp_path):

@@ -10,7 +10,7 @@ from aeropatch.cli.output import show
 from aeropatch.settings.training import TrainingSettings
 
 VAL_HELP = "Images to choose the best weights on. Default: DATA's val split, else a share of it."
-INIT_HELP = "Weights to fine-tune: a saved model, an original YOLOv5 checkpoint or Darknet weights."
+INIT_HELP = "A detector to fine-tune, named as for --detector."
 
 
 def command(
@@ -28,7 +28,7 @@ def command(
     trained = train(data, settings, out=out, val=val, init=init)
     history = trained.history
     values = {
-        "model": trained.path,
+        "model": trained.saved_as,
         "classes": trained.detector.class_names,
         "val_ap50": trained.ap50,
         "steps": history.steps,
@@ -38,5 +38,5 @@ def command(
         as_json,
         values,
         f"Validation ap50 {trained.ap50:.3f} after {history.steps} steps in "
-        f"{history.seconds:.0f} s. Use it with --detector {trained.path}",
+        f"{history.seconds:.0f} s. Use it with --detector {trained.saved_as}",
     )

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from aeropatch.detectors.architectures import NAMES, architecture_of, build_network
 from aeropatch.detectors.network import NetworkDetector, Preprocessing
+from aeropatch.detectors.postprocessing import Postprocessing
 from aeropatch.detectors.yolo import YoloNetwork, YoloSpec
 from aeropatch.errors import InputError
 from aeropatch.files import write_bytes
@@ -30,19 +31,20 @@ class ModelCard(Record):
     """A YOLO's layers and anchors."""
     class_names: Annotated[tuple[str, ...], Field(min_length=1, max_length=10_000)]
     preprocessing: Preprocessing
+    postprocessing: Postprocessing = Field(default_factory=Postprocessing)
     nms_iou: Annotated[float, Field(gt=0, le=1)]
     provenance: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 def require_savable(detector: object) -> NetworkDetector:
-    """Call this before training: it refuses a detector that `save_model` could not store."""
+    """Refuses a detector that `save_model` cannot store. `save_tuned` stores those."""
     if isinstance(detector, NetworkDetector) and (
         isinstance(detector.network, YoloNetwork) or architecture_of(detector.network)
     ):
         return detector
     raise InputError(
-        "These weights cannot be saved as an aeropatch model. Start from a model made by "
-        "`aeropatch train`, an original YOLOv5 or YOLOv3 checkpoint, or Darknet weights."
+        "These weights cannot be saved as an aeropatch model, which holds one of aeropatch's own "
+        "architectures or an anchor-based YOLO. Use `aeropatch.detectors.tuned.save_tuned`."
     )
 
 
@@ -56,6 +58,7 @@ def save_model(
         spec=network.spec if isinstance(network, YoloNetwork) else None,
         class_names=detector.class_names,
         preprocessing=detector.preprocessing,
+        postprocessing=detector.postprocessing,
         nms_iou=detector.nms_iou,
         provenance=json.loads(json.dumps(dict(provenance or {}))),
     )
@@ -63,17 +66,10 @@ def save_model(
     write_bytes(path, safetensors.torch.save(tensors, {CARD_KEY: card.model_dump_json()}))
 
 
-def is_model(path: Path) -> bool:
-    """Whether the file is an aeropatch model, whatever its suffix."""
-    try:
-        return CARD_KEY in _metadata(path)
-    except safetensors.SafetensorError:
-        return False
-
-
 def read_card(path: Path) -> ModelCard:
     try:
-        values = json.loads(_metadata(path)[CARD_KEY])
+        with safetensors.safe_open(path, "pt") as file:
+            values = json.loads(file.metadata()[CARD_KEY])
         is_newer = values["format_version"] > MODEL_FORMAT_VERSION
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(
@@ -95,14 +91,10 @@ def load_model(path: Path) -> NetworkDetector:
         raise InputError(
             f"{path} is damaged: its weights do not fit the architecture it names. Copy it again."
         ) from error
-    detector = NetworkDetector(network, card.class_names, card.preprocessing, card.nms_iou)
+    steps = (card.preprocessing, card.nms_iou, card.postprocessing)
+    detector = NetworkDetector(network, card.class_names, *steps)
     detector.name = path.stem
     return detector
-
-
-def _metadata(path: Path) -> dict[str, str]:
-    with safetensors.safe_open(path, "pt") as file:
-        return file.metadata() or {}
 
 
 def _compact(tensor: Tensor) -> Tensor:

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from aeropatch import distributed, hardware
 from aeropatch.data import Dataset, load_dataset, training_split
-from aeropatch.detectors import Detector, identify, load_detector
-from aeropatch.detectors.architectures import LIGHT, architecture_of
-from aeropatch.detectors.network import NetworkDetector
-from aeropatch.detectors.saved import require_savable, save_model
+from aeropatch.detectors import Detector, Trainable, identify, load_detector
+from aeropatch.detectors.architectures import architecture_of
+from aeropatch.detectors.tuned import save_tuned
 from aeropatch.errors import InputError
 from aeropatch.settings.training import TrainingSettings
 from aeropatch.training import start
@@ -26,8 +25,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Trained:
-    detector: NetworkDetector
+    detector: Trainable
     path: Path
+    saved_as: str
+    """What `--detector` takes: the path, after `module:factory+` if your own code builds it."""
     ap50: float
     """On the validation images, averaged over classes. They chose the weights: it is no test."""
     history: History
@@ -47,7 +48,12 @@ def train(
     """
     settings, out = settings or TrainingSettings(), Path(out)
     fitted, chosen = _splits(data, val)
-    detector, knows_classes = _starting_detector(fitted, settings, init)
+    given = None if init is None else load_detector(init, settings.input_size)
+    detector = (
+        start.new_detector(fitted.class_names, settings)
+        if given is None
+        else start.fitted_to(given, fitted, settings)
+    )
     fitted, chosen = (part.aligned_to(detector.class_names) for part in (fitted, chosen))
     rate = start.default_learning_rate(detector.network, fine_tuning=init is not None)
     schedule = Schedule(
@@ -55,7 +61,7 @@ def train(
         steps=settings.steps,
         seconds=settings.budget_seconds,
         seed=settings.seed,
-        score_start=knows_classes,
+        score_start=detector is given,
     )
     run = {
         "architecture": architecture_of(detector.network),
@@ -63,16 +69,17 @@ def train(
         "learning_rate": schedule.learning_rate,
         "train_fingerprint": fitted.fingerprint,
         "val_fingerprint": chosen.fingerprint,
-        "init": None if init is None else identify(detector).model_dump(mode="json"),
+        "init": None if given is None else identify(given).model_dump(mode="json"),
     }
     with claim_file(out, run) as workspace:
-        objective = supervised(detector, _batches(fitted, detector, settings), affordable(chosen))
+        watched = affordable(chosen.samples, schedule)
+        objective = supervised(detector, _batches(fitted, detector, settings), watched)
         outcome = fit(detector.network, objective, schedule, workspace.scratch / "checkpoint")
         detector = detector.with_network(outcome.network)
-        if distributed.is_leader():
-            save_model(out, detector, run | _record(fitted, chosen, outcome))
-        distributed.barrier()
-    return _result(detector, out, outcome, schedule)
+        provenance = run | _record(len(fitted), len(watched), outcome)
+        saved_as = save_tuned(out, detector, provenance) if distributed.is_leader() else ""
+        saved_as = distributed.from_leader(saved_as)
+    return Trained(detector, out, saved_as, _checked_score(outcome, schedule, out), outcome.history)
 
 
 def _splits(
@@ -94,24 +101,7 @@ def _loaded(data: Dataset | Path | str) -> Dataset:
     return data if isinstance(data, Dataset) else load_dataset(Path(data))
 
 
-def _starting_detector(
-    data: Dataset, settings: TrainingSettings, init: Detector | Path | str | None
-) -> tuple[NetworkDetector, bool]:
-    """The detector, and whether it already knows the data's classes."""
-    if init is None:
-        return start.new_detector(data.class_names, settings), False
-    detector = require_savable(load_detector(init, settings.input_size))
-    name = architecture_of(detector.network)
-    if settings.arch and name and settings.arch != name.removesuffix(LIGHT):
-        raise InputError(f"--init {init} is a {name}, not a {settings.arch}. Leave out --arch.")
-    if settings.arch and not name:
-        log.info("The architecture is taken from %s, not from --arch.", init)
-    if set(data.class_names) == set(detector.class_names):
-        return detector, True
-    return start.with_classes(detector, data.class_names, settings.seed), False
-
-
-def _batches(data: Dataset, detector: NetworkDetector, settings: TrainingSettings) -> CropBatches:
+def _batches(data: Dataset, detector: Trainable, settings: TrainingSettings) -> CropBatches:
     batches = CropBatches(
         data.samples,
         detector.input_scale,
@@ -125,18 +115,18 @@ def _batches(data: Dataset, detector: NetworkDetector, settings: TrainingSetting
     return batches
 
 
-def _record(fitted: Dataset, chosen: Dataset, outcome: Outcome) -> dict[str, object]:
+def _record(train_images: int, val_images: int, outcome: Outcome) -> dict[str, object]:
     return {
         "aeropatch": version("aeropatch"),
         "hardware": hardware.describe(hardware.default_device()),
         "processes": distributed.world_size(),
-        "train_images": len(fitted),
-        "val_images": len(chosen),
+        "train_images": train_images,
+        "val_images": val_images,
         "history": outcome.history.model_dump(mode="json"),
     }
 
 
-def _result(detector: NetworkDetector, out: Path, outcome: Outcome, schedule: Schedule) -> Trained:
+def _checked_score(outcome: Outcome, schedule: Schedule, out: Path) -> float:
     best = outcome.history.best
     assert best is not None
     if outcome.diverged:
@@ -147,5 +137,4 @@ def _result(detector: NetworkDetector, out: Path, outcome: Outcome, schedule: Sc
         )
     if best.step == 0:
         log.warning("Training never beat the starting weights, so %s holds those.", out)
-    detector.name = out.stem
-    return Trained(detector, out, best.score, outcome.history)
+    return best.score

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,11 @@ from aeropatch import distributed
 from aeropatch.boxes import Boxes, envelope_area
 from aeropatch.detectors.network import clipped
 from aeropatch.sample import Pixels, Region, Sample, as_tensor
+from aeropatch.training.pool import ImagePool
 
 InputScale = Callable[[int, int], tuple[float, float]]
 """An image's width and height to the x and y factors by which the detector resizes it."""
 
-CACHE_BYTES = 1 << 30
 BACKGROUND_SHARE = 0.3
 MAX_ZOOM = 1.4
 MIN_VISIBLE_SHARE = 0.55
@@ -32,24 +33,6 @@ class Batch(NamedTuple):
     """(B, 3, H, W) RGB in [0, 1], at the scale the detector sees."""
     truth: list[Boxes]
     """For each image. Label -1 and the `ignore` flag mark what the loss must pass over."""
-
-
-class ImageCache:
-    """Keeps the first images that fit. Draws are random, so evicting would gain nothing."""
-
-    def __init__(self, capacity_bytes: int = CACHE_BYTES) -> None:
-        self._free_bytes = capacity_bytes
-        self._pixels: dict[Sample, Pixels] = {}
-
-    def read(self, sample: Sample, region: Region) -> Pixels:
-        if sample not in self._pixels:
-            size_bytes = 3 * sample.image.width * sample.image.height
-            if size_bytes > self._free_bytes:
-                return sample.image.read(region)
-            self._free_bytes -= size_bytes
-            self._pixels[sample] = sample.image.read()
-        left, top, width, height = region
-        return self._pixels[sample][top : top + height, left : left + width]
 
 
 class CropBatches:
@@ -69,35 +52,32 @@ class CropBatches:
         seed: int = 0,
         device: torch.device | str = "cpu",
     ) -> None:
-        self.samples, self.input_scale, self.seed, self.device = samples, input_scale, seed, device
+        self.input_scale, self.seed, self.device = input_scale, seed, device
         self.mosaics = -(-crops // CROPS_PER_MOSAIC)
         self.crop_px = crop_px or fitting_crop_px(samples, input_scale)
-        self._cache = ImageCache()
-        # The root gives a crowded image more turns without letting it take over.
-        weights = np.sqrt([1 + (~sample.labels.ignore).sum() for sample in samples])
-        self._cumulative_weights = np.cumsum(weights)
+        self._pool = ImagePool(samples, seed)
 
     def __call__(self, step: int) -> Batch:
         random = np.random.default_rng([self.seed, step, distributed.rank()])
-        mosaics = [self._mosaic(random) for _ in range(self.mosaics)]
+        count = self.mosaics * CROPS_PER_MOSAIC
+        drawn = self._pool.draw(count, step * count, random)
+        mosaics = [self._mosaic(drawn[n :: self.mosaics], random) for n in range(self.mosaics)]
         images = as_tensor(np.stack([pixels for pixels, _ in mosaics]), self.device)
         return Batch(images, [truth.to(self.device) for _, truth in mosaics])
 
-    def _mosaic(self, random: Generator) -> tuple[Pixels, Boxes]:
+    def _mosaic(self, samples: Sequence[Sample], random: Generator) -> tuple[Pixels, Boxes]:
         side = self.crop_px
         canvas, parts = np.empty((2 * side, 2 * side, 3), dtype=np.uint8), []
-        for left, top in ((0, 0), (side, 0), (0, side), (side, side)):
-            pixels, truth = self._crop(random)
+        for sample, (left, top) in zip(samples, product((0, side), repeat=2), strict=True):
+            pixels, truth = self._crop(sample, random)
             canvas[top : top + side, left : left + side] = pixels
             parts.append(truth.moved(shift=(left, top)))
         ignore = torch.cat([part.ignored for part in parts])
         return canvas, replace(Boxes.concatenate(parts), scores=None, ignore=ignore)
 
-    def _crop(self, random: Generator) -> tuple[Pixels, Boxes]:
-        draw = random.uniform(0, self._cumulative_weights[-1])
-        sample = self.samples[int(np.searchsorted(self._cumulative_weights, draw))]
+    def _crop(self, sample: Sample, random: Generator) -> tuple[Pixels, Boxes]:
         view = _View.draw(sample, self.crop_px, self.input_scale, random)
-        picture = Image.fromarray(self._cache.read(sample, view.region))
+        picture = Image.fromarray(self._pool.read(sample, view.region))
         picture = picture.resize((view.width_px, view.height_px), Image.Resampling.BILINEAR)
         pixels = np.full((self.crop_px, self.crop_px, 3), PADDING_GREY, dtype=np.uint8)
         pixels[: view.height_px, : view.width_px] = _relit(picture, random)
@@ -108,7 +88,7 @@ def fitting_crop_px(samples: Sequence[Sample], input_scale: InputScale) -> int:
     """A side, a multiple of 32, that holds nine objects in ten with room around them."""
     lengths = [
         np.ptp(sample.labels.corners[~sample.labels.ignore], axis=1).max(1)
-        * max(input_scale(sample.image.width, sample.image.height))
+        * max(input_scale(*sample.view_size))
         for sample in samples
     ]
     large_px = np.quantile(np.concatenate(lengths), 0.9)
@@ -127,7 +107,7 @@ class _View:
     def draw(sample: Sample, crop_px: int, input_scale: InputScale, random: Generator) -> "_View":
         size = np.array([sample.image.width, sample.image.height])
         zoom = MAX_ZOOM ** random.uniform(-1, 1)
-        scale = zoom * np.array(input_scale(sample.image.width, sample.image.height))
+        scale = zoom * np.array(input_scale(*sample.view_size))
         extent = np.clip(np.ceil(crop_px / scale), 1, size)
         objects = sample.labels.corners[~sample.labels.ignore]
         if len(objects) and random.random() >= BACKGROUND_SHARE:

@@ -18,9 +18,10 @@ MAX_LEADING, MIN_LEADING = 10, 3
 """Candidates whose boxes are corrected, per object. It earns more of them as they improve."""
 SCORE_PREFERENCE = 0.1
 """Among boxes that fit alike, the confident one is chosen, so that candidates specialize."""
-GOOD_IOU = 0.55
-"""Any candidate that fits this well is scored as a find. Were it background, the many candidates
-that draw the same box would split an object's score between them, and none would be confident."""
+FAIR_IOU, GOOD_IOU = 0.55, 0.8
+"""Across this range, the other candidates go from background to finds. Were they all background,
+those that draw the same box would split an object's score, and none would be confident. Were they
+all finds, the poor ones would escape NMS as duplicates."""
 BOX_WEIGHT = 2.5
 EXCUSED_SHARE = 0.5
 """A candidate that lies this far inside an ignored box is not background."""
@@ -46,6 +47,8 @@ def label_loss(candidates: Candidates, truth: Sequence[Boxes]) -> Tensor:
     assignment = assign(candidates, truth)
     predicted = candidates.envelopes[assignment.images, assignment.slots]
     quality = envelope_iou(predicted.detach(), assignment.truth.xyxy)
+    credit = ((quality - FAIR_IOU) / (GOOD_IOU - FAIR_IOU)).clamp(0, 1)
+    quality = torch.where(assignment.leading, quality, credit * quality)
     if candidates.angles is not None and assignment.truth.oriented:
         box_errors = _oriented_errors(candidates, assignment)
     else:
@@ -81,7 +84,7 @@ def _positives(xyxy: Tensor, scores: Tensor, objects: Tensor) -> tuple[Tensor, T
     earned = fit.gather(1, best).clamp(min=0).sum(1, keepdim=True).clamp(min=MIN_LEADING)
     places = torch.arange(best.shape[1], device=best.device)
     leading = torch.zeros_like(fit, dtype=torch.bool).scatter(1, best, places < earned)
-    wanted = leading | (fit >= GOOD_IOU)
+    wanted = leading | (fit >= FAIR_IOU)
     slots = wanted.any(0).nonzero()[:, 0]
     owners = fit[:, slots].masked_fill(~wanted[:, slots], -torch.inf).argmax(0)
     return slots, owners, leading[owners, slots]
