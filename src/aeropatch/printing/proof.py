@@ -46,7 +46,7 @@ def profile_proof(path: Path) -> Proof:
         to_screen = ImageCms.buildTransform(
             printer, screen, mode, "RGB", ImageCms.Intent.ABSOLUTE_COLORIMETRIC
         )
-    except (ImageCms.PyCMSError, KeyError) as error:
+    except (ImageCms.PyCMSError, OSError, KeyError) as error:
         raise InputError(
             f"Cannot use {path} as an ICC profile: {error}. Give the CMYK, RGB or grey "
             "profile of your printer and paper."

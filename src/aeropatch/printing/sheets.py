@@ -13,7 +13,7 @@ MARGIN_MM = 10
 FOOTER_MM = 12
 MIN_PAPER_MM = 148
 MIN_PAGE_WIDTH_MM = 210
-PLACEMENT_HEIGHT_MM = 30
+PLACEMENT_HEIGHT_MM = 45
 LINE_MM = 4.5
 ASSEMBLY_STEPS = (
     "1. Print at actual size (100%), on matte paper. Check the ruler on a sheet.",
@@ -50,7 +50,8 @@ def whole_pages(layout: Layout) -> Document:
             _draw_footer(page, trim.bottom, label)
             if layout.threat:
                 top = trim.bottom + FOOTER_MM + 2 * LINE_MM
-                _draw_placement(page, layout, Rect(MARGIN_MM, top, 120, PLACEMENT_HEIGHT_MM))
+                room = Rect(MARGIN_MM, top, 120, PLACEMENT_HEIGHT_MM)
+                _draw_placement(page, layout, piece, room)
     return document
 
 
@@ -112,7 +113,7 @@ def _label(layout: Layout, number: int) -> str:
 
 
 def _mm(length: float) -> str:
-    return f"{round(length, 1) + 0:g}"
+    return f"{round(length, 1):g}"
 
 
 def _draw_footer(page: Page, top: float, label: str) -> None:
@@ -127,31 +128,32 @@ def _draw_overlap_marks(page: Page, tiling: _Tiling, tile: Tile, trim: Rect) -> 
     marks.draw_ticks(page, trim, xs, ys, marks.MARK_LENGTH_MM / 2)
 
 
-def _draw_placement(page: Page, layout: Layout, room: Rect) -> None:
-    length, width = map(_mm, layout.object_mm)
-    page.text(room.left, room.top, f"Placement from above, on a box of {length} x {width} mm", 2.8)
-    marks.draw_placement(page, layout, room._replace(top=room.top + 6, height=room.height - 6))
+def _draw_placement(page: Page, layout: Layout, piece: PrintedPiece, room: Rect) -> None:
+    (length, width), (x, y) = map(_mm, layout.object_mm), piece.center_mm
+    shift = f"{_mm(abs(x))} mm {'left' if x < 0 else 'right'} and {_mm(abs(y))} mm "
+    shift += "up" if y < 0 else "down"
+    page.text(room.left, room.top, f"From above, on an object of {length} x {width} mm,")
+    page.text(room.left, room.top + LINE_MM, f"this piece's centre goes {shift} from its centre.")
+    below = room.top + 2.5 * LINE_MM
+    marks.draw_placement(page, layout, room._replace(top=below, height=room.bottom - below))
 
 
 def _draw_map(page: Page, layout: Layout, tiling: _Tiling, first: int, paper_mm: Point) -> None:
-    x, y = map(_mm, tiling.piece.center_mm)
     lines = [
         _label(layout, tiling.number),
         f"Sheets {first} to {first + len(tiling.tiles) - 1}. This page is not to scale.",
         *(step.format(overlap=tiling.overlap_mm) for step in ASSEMBLY_STEPS),
     ]
-    if layout.threat:
-        lines.append(f"5. Its centre goes {x} mm right of the box's and {y} mm down, as drawn.")
     page.text(MARGIN_MM, MARGIN_MM + 5, "Assembly map", 6)
     for index, line in enumerate(lines):
         page.text(MARGIN_MM, MARGIN_MM + 12 + index * LINE_MM, line)
     top = MARGIN_MM + 14 + len(lines) * LINE_MM
     room = Rect(MARGIN_MM, top, paper_mm[0] - 2 * MARGIN_MM, paper_mm[1] - top - MARGIN_MM)
-    grid_room = room._replace(height=room.height * (0.6 if layout.threat else 1))
+    grid_room = room._replace(height=room.height * (0.55 if layout.threat else 1))
     below = _draw_grid(page, tiling, first, grid_room) + 2 * LINE_MM
     if layout.threat:
-        rest = Rect(room.left, below, room.width * 0.8, min(room.bottom - below, room.height / 2))
-        _draw_placement(page, layout, rest)
+        rest = Rect(room.left, below, room.width * 0.8, min(room.bottom - below, 100))
+        _draw_placement(page, layout, tiling.piece, rest)
 
 
 def _draw_grid(page: Page, tiling: _Tiling, first: int, room: Rect) -> float:
