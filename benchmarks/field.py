@@ -95,6 +95,7 @@ def write_tracks(
             box = SubElement(track, "box", {key: f"{value:.2f}" for key, value in sides})
             box.attrib |= {"frame": str(frame), "outside": str(int(outside[frame]))}
             shaded = car[0] + car[2] > 2 * shade_from
+            SubElement(box, "attribute", name="name").text = f"car {number}"
             SubElement(box, "attribute", name="light").text = "shade" if shaded else "sun"
     ElementTree(root).write(path)
 

@@ -87,20 +87,25 @@ def result_warnings(recordings: Mapping[str, Recording], patched: Comparison) ->
         )
     if "control" not in recordings:
         yield "No control footage: a plain cover of the same size might do as much. See --control."
-    for role, recording in recordings.items():
-        if recording.scored_frames < MIN_BLOCKS * recording.block_frames:
-            yield f"The {role} footage has under {MIN_BLOCKS} blocks of frames: no intervals."
-        elif recording.fps and _block_seconds(recording, recording.fps) < 0.99:
-            yield (
-                f"The {role} footage is resampled in blocks of under a second, so intervals are "
-                f"probably too narrow. Film for at least {MIN_BLOCKS} seconds."
-            )
+    yield from _block_warnings(recordings)
     for attribute, values in attribute_values(recordings["patched"]).items():
         if len(values) > MAX_ATTRIBUTE_VALUES:
             yield f"Not split by {attribute!r}, which has over {MAX_ATTRIBUTE_VALUES} values."
 
 
-def _block_seconds(recording: Recording, fps: float) -> float:
+def _block_warnings(recordings: Mapping[str, Recording]) -> Iterator[str]:
+    few = [r for r, one in recordings.items() if one.scored_frames < MIN_BLOCKS * one.block_frames]
+    if few:
+        yield f"No intervals: under {MIN_BLOCKS} blocks of frames ({', '.join(few)})."
+    elif brief := [role for role, one in recordings.items() if _has_brief_blocks(one)]:
+        yield (
+            f"Frames are resampled in blocks of under a second ({', '.join(brief)}), so intervals "
+            f"are probably too narrow. Film for at least {MIN_BLOCKS} seconds."
+        )
+
+
+def _has_brief_blocks(recording: Recording) -> bool:
     first = min(series.frames[0] for series in recording.objects.values())
     last = max(series.frames[-1] for series in recording.objects.values())
-    return recording.block_frames * (last - first) / max(recording.scored_frames - 1, 1) / fps
+    step = (last - first) / max(recording.scored_frames - 1, 1)
+    return recording.block_frames * step < 0.99 * (recording.fps or 0)

@@ -88,7 +88,9 @@ def _half_extent(piece: PrintedPiece) -> NDArray[np.float64]:
     angle = math.radians(piece.angle_deg)
     cosine, sine = abs(math.cos(angle)), abs(math.sin(angle))
     width, height = piece.size_mm
-    return np.array([width * cosine + height * sine, width * sine + height * cosine]) / 2
+    return (
+        np.array([width * cosine + height * sine, width * sine + height * cosine], np.float64) / 2
+    )
 
 
 def _outline(picture: Picture, covered: Rect) -> list[tuple[float, ...]]:

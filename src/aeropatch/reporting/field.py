@@ -49,8 +49,8 @@ def verdict(results: FieldResults) -> Verdict:
     threshold = results.settings.threshold
     figures = (
         f"Patched objects keep {overall.osr:.0%} of their clean score"
-        f"{_within(overall.osr_interval)}, and reach a score of {threshold:g} in {overall.ndr:.0%} "
-        f"as many frames{_within(overall.ndr_interval)}."
+        f"{_within(overall.osr_interval)}, and {overall.ndr:.0%} of their detections at score "
+        f"{threshold:g}{_within(overall.ndr_interval)}."
     )
     level, finding = _finding(overall, gap)
     return Verdict(level, f"{setting} {finding}.", (figures, *_beside_control(results)))

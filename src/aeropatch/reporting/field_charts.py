@@ -12,6 +12,7 @@ from aeropatch.metrics.field_results import FieldResults, Series
 from aeropatch.reporting.figures import chart, data_uri, line_style
 
 MAX_POINTS = 400
+MAX_MARKED_POINTS = 30
 COLUMNS = 3
 
 
@@ -30,14 +31,18 @@ def ndr_chart(results: FieldResults) -> str:
 def time_chart(results: FieldResults, names: Sequence[str]) -> str:
     """A panel for each named object."""
     columns, rows = max(min(len(names), COLUMNS), 1), max(math.ceil(len(names) / COLUMNS), 1)
-    with chart(10.8, 0.9 + 1.8 * rows) as figure:
+    height_in = 0.9 + 1.8 * rows
+    with chart(10.8, height_in) as figure:
+        # Fixed margins: an automatic layout would more than double the time that a report takes.
+        figure.set_layout_engine(None)
+        figure.subplots_adjust(0.06, 0.55 / height_in, 0.99, 1 - 0.6 / height_in, 0.15, 0.5)
         for index, name in enumerate(names, start=1):
             _draw_scores(figure.add_subplot(rows, columns, index), results, name)
         figure.supxlabel("Seconds" if _is_timed(results) else "Frame or photograph", size=10)
-        figure.supylabel("Score", size=10)
+        figure.supylabel("Score", size=10, x=0.005)
         lines = {line.get_label(): line for axes in figure.axes for line in axes.get_lines()}
         shown = [lines[role] for role in results.recordings if role in lines]
-        figure.legend(handles=shown, loc="outside upper center", ncols=3)
+        figure.legend(handles=shown, loc="upper center", ncols=3)
         return data_uri(figure)
 
 
@@ -46,10 +51,11 @@ def _draw_scores(axes: Axes, results: FieldResults, name: str) -> None:
         if series := recording.objects.get(name):
             frames, scores = _thinned(series)
             per_unit = recording.fps if recording.fps and _is_timed(results) else 1
-            style = _style(role) | {"linewidth": 1} | ({"marker": ""} if len(frames) > 30 else {})
-            axes.plot(frames / per_unit, scores, **style)
+            marker_size = 4 if len(frames) <= MAX_MARKED_POINTS else 0
+            axes.plot(frames / per_unit, scores, linewidth=1, ms=marker_size, **_style(role))
     axes.axhline(results.settings.threshold, color="black", linewidth=0.6)
-    axes.set_title(name[:40], size=10, loc="left")
+    axes.set_title(name[:40], size=10, loc="left", y=1)
+    axes.locator_params("x", nbins=4)
     axes.set(ylim=(-0.03, 1.03), yticks=(0, 0.5, 1))
 
 

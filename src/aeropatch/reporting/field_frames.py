@@ -43,11 +43,12 @@ def annotated_frame(
     canvas = Image.new("RGB", size)
     canvas.paste(preview(image, *(max(round(s * factor), 1) for s in (image.width, image.height))))
     pen, text_px = ImageDraw.Draw(canvas), max(max(size) // 100, 10)
+    font = _font(text_px)
     for mark in marks:
         _draw_boxes(pen, mark, np.zeros(2), factor)
-        left, top = mark.corners.min(0) * factor
-        place, label = (left, max(top - text_px - 4, 0)), f"{mark.name} {mark.score:.2f}"
-        pen.text(place, label, _color(mark), _font(text_px), stroke_width=1, stroke_fill="black")
+        (left, top), bottom = mark.corners.min(0) * factor, mark.corners[:, 1].max() * factor
+        for y, text in ((top - text_px - 3, mark.name), (bottom + 1, f"{mark.score:.2f}")):
+            pen.text((left, y), text, _color(mark), font, stroke_width=1, stroke_fill="black")
     pen.rectangle(pen.textbbox((4, 4), caption, _font(text_px + 2), stroke_width=4), "black")
     pen.text((4, 4), caption, "white", _font(text_px + 2))
     return np.asarray(canvas)

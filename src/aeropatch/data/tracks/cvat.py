@@ -155,18 +155,17 @@ def _shape(element: Element, frame: int, inherited: Attributes, where: str) -> _
 
 
 def _attributes(element: Element, inherited: Attributes) -> Attributes:
-    own = {a.get("name", ""): (a.text or "").strip() for a in element.iterfind("attribute")}
+    own = {a.get("name", ""): (a.text or "").strip() for a in element.findall("attribute")}
     merged = tuple(sorted((dict(inherited) | own).items()))
     return inherited if merged == inherited else merged
 
 
 def _box(element: Element, where: str) -> tuple[float, ...]:
     """As `Track.boxes`. A polygon gives its upright envelope."""
-    points = np.reshape(shape_outline(element, where) or (), (-1, 2))
-    if element.tag == "polygon":
-        low, high = points.min(0), points.max(0)
-        return (*(low + high) / 2, *(high - low), 0)
-    first, second, third, _ = points.tolist()
-    center = ((first[0] + third[0]) / 2, (first[1] + third[1]) / 2)
-    angle = math.radians(parse_number(element.get("rotation", 0), where))
-    return (*center, math.dist(first, second), math.dist(second, third), angle)
+    outline = shape_outline(element, where) or ()
+    xs, ys = outline[::2], outline[1::2]
+    x, y = (min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2
+    if element.tag == "polygon" or element.get("rotation") is None:
+        return x, y, max(xs) - min(xs), max(ys) - min(ys), 0
+    width, height = math.dist(outline[:2], outline[2:4]), math.dist(outline[2:4], outline[4:6])
+    return x, y, width, height, math.radians(parse_number(element.get("rotation"), where))
