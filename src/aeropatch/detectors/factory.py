@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import re
 import sys
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +12,7 @@ from typing import Any
 
 from aeropatch.detectors.maite import MaiteDetector, is_maite_model
 from aeropatch.detectors.network import NetworkDetector
-from aeropatch.detectors.protocol import Detector
+from aeropatch.detectors.protocol import Detector, Trainable
 from aeropatch.errors import InputError
 from aeropatch.files import hash_values
 
@@ -39,7 +40,10 @@ def from_factory(module_name: str, name: str) -> Detector:
     detector = adapted(built, f"What {reference} returned")
     if isinstance(detector, NetworkDetector):
         detector = detector.with_network(detector.network)
-        detector.name, detector.factory = detector.name or name, reference
+        detector.name = detector.name or name
+    if isinstance(detector, Trainable):  # Its fine-tuned weights will be named by this too.
+        with suppress(AttributeError):
+            detector.factory = reference  # type: ignore[attr-defined]
     return detector
 
 

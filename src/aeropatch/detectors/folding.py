@@ -22,7 +22,7 @@ def folded(network: nn.Module) -> nn.Module:
             if type(conv) is nn.Conv2d and _is_plain_norm(norm):
                 setattr(block, conv_name, _merged(conv, norm))
                 setattr(block, norm_name, nn.Identity())
-    return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return network.requires_grad_(False).to(memory_format=torch.channels_last)
 
 
 def _consecutive(block: nn.Module) -> list[tuple[str, str]]:

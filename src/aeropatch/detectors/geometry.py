@@ -20,3 +20,8 @@ def relative_to_xyxy(xywh: Tensor, images: Tensor) -> Tensor:
     height, width = images.shape[-2:]
     left, top, right, bottom = xywh_to_xyxy(xywh).unbind(-1)
     return torch.stack([left * width, top * height, right * width, bottom * height], dim=-1)
+
+
+def is_exporting() -> bool:
+    """Whether a graph is being recorded, in which a cached grid would freeze the input size."""
+    return torch.compiler.is_compiling() or bool(torch.jit.is_tracing())  # type: ignore[attr-defined,no-untyped-call]

@@ -8,6 +8,7 @@ from itertools import chain
 from logging import Logger
 from pathlib import Path
 from types import FunctionType, ModuleType
+from typing import Any
 
 import numpy
 import torch
@@ -97,8 +98,8 @@ def _settings(module: nn.Module) -> list[tuple[str, object]]:
     return sorted((key, held[key]) for key in held if key not in INCIDENTAL and _plain(held[key]))
 
 
-def _plain(value: object) -> bool:
+def _plain(value: Any) -> bool:
     """Lists, shapes and None do not count: modules cache things in them as they run."""
     if type(value) in (tuple, dict):
-        return all(map(_plain, value.values() if isinstance(value, dict) else value))  # type: ignore[arg-type]
+        return all(map(_plain, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str | int | float)

@@ -155,7 +155,9 @@ def _from_bare_weights(path: Path, content: Any) -> Detector:
         return _from_path(path.parent)
     from aeropatch.detectors.torchvision.adapter import from_weights
 
-    nested = [content.get(key) for key in WEIGHTS_KEYS] if isinstance(content, dict) else []
+    nested: list[Any] = (
+        [content.get(key) for key in WEIGHTS_KEYS] if isinstance(content, dict) else []
+    )
     for weights in filter(_is_state_dict, [content, *nested]):
         if detector := from_weights(path, weights):
             return detector

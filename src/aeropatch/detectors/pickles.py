@@ -146,7 +146,7 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> Any:
         _refuse_strangers(path, names)
         with _only_safe_globals([(inert_class(name), name) for name in names]):
             return torch.load(source(), map_location="cpu", weights_only=True)
-    except (InputError, OSError):
+    except (InputError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:  # A damaged pickle can fail in any way at all.
         raise InputError(

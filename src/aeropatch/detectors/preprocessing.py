@@ -6,6 +6,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
+from aeropatch.detectors.resizing import Resizer, resized_in_8_bits
 from aeropatch.schema import Record
 
 Pair = tuple[float, float]
@@ -26,7 +27,8 @@ class Preprocessing(Record):
     """A limit on the shorter side as well, as torchvision and DETR have."""
     rounding: Literal["nearest", "down", "detr"] = "nearest"
     """Of the resized sides. DETR rounds the shorter to the nearest, and the longer down."""
-    antialias: bool = False
+    resizer: Resizer | None = None
+    """Whose 8-bit resizing to copy wherever no gradient is needed. torchvision's antialiases."""
     centered: bool = False
     """Pad both sides alike."""
     fixed_canvas: bool = False
@@ -59,15 +61,19 @@ class Preprocessing(Record):
         height, width = images.shape[-2:]
         new_width, new_height = self.resized(width, height)
         if (new_width, new_height) != (width, height):
-            images = functional.interpolate(
-                images, (new_height, new_width), mode="bilinear", antialias=self.antialias
-            )
+            images = self._interpolated(images, (new_height, new_width))
         left, right = self._margins(new_width, self.input_size)
         top, bottom = self._margins(new_height, self.input_height or self.input_size)
         if left or right or top or bottom:
             images = functional.pad(images, (left, right, top, bottom), value=self.fill)
         scale_x, scale_y = width / new_width, height / new_height
         return images, (scale_x, scale_y), (-left * scale_x, -top * scale_y)
+
+    def _interpolated(self, images: Tensor, size: tuple[int, int]) -> Tensor:
+        if self.resizer and not images.requires_grad:
+            return resized_in_8_bits(images, size, self.resizer)
+        antialias = self.resizer == "torchvision"
+        return functional.interpolate(images, size, mode="bilinear", antialias=antialias)
 
     def _margins(self, side: int, canvas: int | None) -> tuple[int, int]:
         full = canvas if canvas and self.fixed_canvas else side

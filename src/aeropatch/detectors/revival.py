@@ -34,6 +34,8 @@ def _revived(value: Any, made: dict[int, Any]) -> Any:
             made[id(value)] = _instance(value, made) if is_wanted else None
         elif isinstance(value, dict):
             made[id(value)] = {key: _revived(part, made) for key, part in value.items()}
+        elif isinstance(value, type):  # Left over from construction, such as `norm_layer`.
+            return None
         else:
             return value
     return made[id(value)]
@@ -41,7 +43,7 @@ def _revived(value: Any, made: dict[int, Any]) -> Any:
 
 def _instance(inert: Inert, made: dict[int, Any]) -> Any:
     kind = _installed_class(inert)
-    instance = object.__new__(kind)
+    instance: Any = object.__new__(kind)
     state = {
         key: _revived(value, made)
         for key, value in inert.state.items()
@@ -54,7 +56,11 @@ def _instance(inert: Inert, made: dict[int, Any]) -> Any:
     instance.__setstate__(state)
     # Fusing a layer rebinds its `forward`, which is pickled as getattr(layer, name).
     forward = inert.state.get("forward")
-    if isinstance(forward, Inert) and forward.arguments[-1] in FORWARD_VARIANTS:
+    if (
+        isinstance(forward, Inert)
+        and forward.kind == "getattr"
+        and forward.arguments[-1] in FORWARD_VARIANTS
+    ):
         instance.forward = getattr(instance, forward.arguments[-1])
     return instance
 

@@ -2,6 +2,8 @@
 
 import copy
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -93,7 +95,7 @@ def from_hub(name: str) -> NetworkDetector:
 
 
 def from_folder(folder: Path) -> NetworkDetector:
-    with expecting(folder, WHAT):
+    with expecting(folder, WHAT), _quiet():
         settings = json.loads((folder / "config.json").read_bytes())
         config_class, model_class, processor_class = _classes(settings.get("model_type"))
         if not any(folder.glob("*processor_config.json")):
@@ -126,6 +128,21 @@ def from_blueprint(values: dict[str, Any]) -> TransformersNetwork:
     with torch.random.fork_rng(devices=[]):
         model = model_class(config_class.from_dict(_without_kernels(values["config"])))
     return TransformersNetwork(model, processor_class.from_dict(values["processor"]))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without the library's progress bar and loading report, whose findings are checked here."""
+    logs = import_extra("transformers", "transformers").logging
+    verbosity, had_bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity_error()
+    logs.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logs.set_verbosity(verbosity)
+        if had_bars:
+            logs.enable_progress_bar()
 
 
 def _classes(model_type: str) -> list[Any]:
@@ -171,7 +188,7 @@ def _detector(model: Any, processor: Any) -> NetworkDetector:
 
 
 def _preprocessing(processor: Any, multiple: int) -> Preprocessing:
-    size, base = processor.size, Preprocessing(multiple=multiple, fill=0, antialias=True)
+    size, base = processor.size, Preprocessing(multiple=multiple, fill=0, resizer="torchvision")
     if processor.do_pad and processor.pad_size:
         raise ValueError("its processor pads to a fixed size")
     if not processor.do_resize:

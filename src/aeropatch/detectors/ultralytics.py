@@ -15,7 +15,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from aeropatch.detectors.checks import class_names, expecting, tried
-from aeropatch.detectors.geometry import relative_to_xyxy
+from aeropatch.detectors.geometry import is_exporting, relative_to_xyxy
 from aeropatch.detectors.network import NetworkDetector
 from aeropatch.detectors.pickles import Inert
 from aeropatch.detectors.postprocessing import Postprocessing
@@ -39,9 +39,10 @@ class UltralyticsNetwork(nn.Module):
         self.head_kind = type(model[-1]).__name__
         if self.head_kind not in (*GRID_HEADS, QUERY_HEAD):
             raise ValueError(f"its head is {self.head_kind}, and only box detectors are supported")
+        layers: list[Any] = list(model)
         self._sources = [
             [index - 1 if source == -1 else source % index for source in _listed(layer.f)]
-            for index, layer in enumerate(self.model)
+            for index, layer in enumerate(layers)
         ]
         self._last_reader = {one: at for at, read in enumerate(self._sources) for one in read}
         # As numbers, since a tensor would be read back from the GPU at every step.
@@ -69,14 +70,14 @@ class UltralyticsNetwork(nn.Module):
 
     def _grid_candidates(self, head: Any, features: list[Tensor]) -> Candidates:
         raw = head.forward_head(features, **(head.one2one if self.nms_free else head.one2many))
-        logits, reach = raw["scores"].float().mT, raw["boxes"].float()
+        logits, reach = raw["scores"].float().transpose(1, 2), raw["boxes"].float()
         if head.reg_max > 1:
             bins = torch.arange(head.reg_max, device=reach.device)[:, None]
             reach = (reach.unflatten(1, (4, head.reg_max)).softmax(2) * bins).sum(2)
         shapes = tuple((level.shape[2], level.shape[3]) for level in features)
-        cells = _cells if torch.jit.is_tracing() else _cached_cells
+        cells = _cells if is_exporting() else _cached_cells
         centers, strides = cells(shapes, self.strides, reach.device)
-        before, after = (reach.mT * strides).split(2, dim=-1)
+        before, after = (reach.transpose(1, 2) * strides).split(2, dim=-1)
         if "angle" not in raw:
             xyxy = torch.cat([centers - before, centers + after], dim=-1)
             return Candidates(xyxy, logits, every_class=self.nms_free)
@@ -144,7 +145,11 @@ def _detector(layers: nn.Sequential, names: Any, options: dict[str, Any]) -> Net
     multiple = max((32, *network.strides))
     by_queries = network.head_kind == QUERY_HEAD
     preprocessing = Preprocessing(
-        input_size=size + -size % multiple, multiple=multiple, centered=True, stretch=by_queries
+        input_size=size + -size % multiple,
+        multiple=multiple,
+        centered=True,
+        stretch=by_queries,
+        resizer="opencv",
     )
     postprocessing = Postprocessing(
         top_k=head.num_queries if by_queries else None,

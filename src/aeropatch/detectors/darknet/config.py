@@ -88,6 +88,7 @@ def parse_config(text: str) -> tuple[YoloSpec, Preprocessing]:
         centered=letterbox,
         fixed_canvas=letterbox,
         fill=0.5,
+        resizer="opencv",
     )
 
 

@@ -124,6 +124,7 @@ class OnnxDetector:
             input_size=width,
             input_height=height,
             stretch=stretch,
+            resizer="opencv",
             multiple=1 if self._fixed else max(int(metadata.get("stride", 32)), 32),
             centered=width is not None,
             fixed_canvas=self._fixed is not None,

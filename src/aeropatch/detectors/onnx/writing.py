@@ -43,7 +43,7 @@ def write_onnx(path: Path, detector: NetworkDetector, fixed: bool = False) -> No
     # Small images trace and check as well as large ones, where the size is free.
     sizing = preprocessing if fixed else preprocessing.at_size(None)
     traced, checked = (sizing.prepared(_picture(*size))[0] for size in (TRACED_SIZE, CHECKED_SIZE))
-    network = folded(detector.network).cpu().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network = folded(detector.network).cpu().to(memory_format=torch.contiguous_format)
     with torch.no_grad():
         expected: Candidates = network(checked)
     card = _card(detector, preprocessing, expected)

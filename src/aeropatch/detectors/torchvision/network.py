@@ -94,7 +94,7 @@ class TorchvisionNetwork(nn.Module):
         counts = [len(part) for part in proposals]
         logits = _stacked(logits.masked_fill(empty, -CERTAIN), counts, fill=-CERTAIN)
         boxes = _stacked(boxes, counts, fill=0)
-        best = boxes.take_along_dim(logits.argmax(-1)[..., None, None], dim=2)[:, :, 0]
+        best = boxes.gather(2, logits.argmax(-1)[..., None, None].repeat(1, 1, 1, 4))[:, :, 0]
         return Candidates(best, logits, every_class=True, class_xyxy=boxes)
 
     @torch.no_grad()

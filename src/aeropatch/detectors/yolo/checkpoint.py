@@ -32,8 +32,12 @@ def yolov5_detector(path: Path, checkpoint: dict[str, Any], model: Inert) -> Net
         network = YoloNetwork(_spec(model))
         network.load_state_dict(own_weights(model))
         _check_same_settings(model, network)
+        size = _recorded_size(checkpoint)
         preprocessing = Preprocessing(
-            input_size=_recorded_size(checkpoint), multiple=max(32, *network.strides)
+            input_size=size,
+            multiple=max(32, *network.strides),
+            centered=bool(size),
+            resizer="opencv",
         )
         names = class_names(model.get("names"), network.spec.class_count)
         return tried(NetworkDetector(network, names, preprocessing))
@@ -102,9 +106,9 @@ def _weighted_fields(block: Inert) -> dict[str, Any]:
             last = list(block.children.values())[-1]
             return _weighted_fields(last) | {"depth": len(block.children)}
         case "C3" | "BottleneckCSP":
-            kind, last = ("c3", "cv3") if block.kind == "C3" else ("csp", "cv4")
+            kind, output = ("c3", "cv3") if block.kind == "C3" else ("csp", "cv4")
             inner = {"depth": len(block["m"].children), "shortcut": block["m"]["0"]["add"]}
-            return {"kind": kind, **_style(block[last]), **inner}
+            return {"kind": kind, **_style(block[output]), **inner}
         case "SPP" | "SPPF":
             pools = [pool["kernel_size"] for pool in block["m"].children.values() or [block["m"]]]
             return {"kind": block.kind.lower(), **_style(block["cv2"]), "pools": pools}

@@ -6,6 +6,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
+from aeropatch.detectors.geometry import is_exporting
 from aeropatch.detectors.logits import one_against_rest
 from aeropatch.detectors.protocol import Candidates
 from aeropatch.detectors.yolo.blocks import build_block
@@ -53,20 +54,18 @@ class YoloNetwork(nn.Module):
             features[index] = block(*(features[source] for source in self._sources[index]))
             for source in self._spent[index]:
                 del features[source]
-        return [
-            head(features[level.source])
-            .permute(0, 2, 3, 1)
-            .unflatten(3, (len(level.anchors), BOX_FIELDS + self.spec.class_count))
-            .float()
-            for head, level in zip(self.heads, self.spec.levels, strict=True)
-        ]
+        maps = []
+        for head, level in zip(self.heads, self.spec.levels, strict=True):
+            cells = head(features[level.source]).permute(0, 2, 3, 1)
+            # Not unflatten, which freezes the shape when it is exported to ONNX.
+            maps.append(cells.reshape(*cells.shape[:3], len(level.anchors), -1).float())
+        return maps
 
     def decode(self, maps: Sequence[Tensor]) -> Candidates:
         """`head_maps` as boxes in input pixels."""
         raw = torch.cat([level.flatten(1, 3) for level in maps], dim=1)
         shapes = tuple((level.shape[1], level.shape[2]) for level in maps)
-        tracing = torch.compiler.is_compiling() or torch.jit.is_tracing()
-        grid = _grid if tracing else _cached_grid
+        grid = _grid if is_exporting() else _cached_grid
         is_v5 = self.spec.decoding == "v5"
         origins, reach, half_anchors = grid(self.spec.levels, is_v5, shapes, raw.device)
         xy, size, objectness, classes = raw.split([2, 2, 1, self.spec.class_count], dim=-1)
