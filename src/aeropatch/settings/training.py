@@ -29,8 +29,7 @@ class TrainingSettings(Record):
     arch: Architecture | None = None
     """The architecture. Default: that of --init, else yolov5n."""
     variant: Literal["light", "full"] | None = None
-    """Light is a smaller yolov2, yolov3, yolov3-tiny, ssd, faster-rcnn or swin. Default: light on a
-    CPU, full on a GPU."""
+    """Light shrinks all but yolov5 and builtin. Default: light on a CPU, full on a GPU."""
     backbone_weights: Literal["imagenet", "random"] = "imagenet"
     """How the backbone of ssd, faster-rcnn and swin starts. ImageNet weights download once."""
     seconds: PositiveFloat | None = None
