@@ -1,0 +1,87 @@
+"""What a detector learns while it is hardened, and which of its weights are kept."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from aeropatch.boxes import Boxes
+from aeropatch.detectors import Candidates, Trainable
+from aeropatch.hardening.distillation import distillation_loss, has_fixed_candidates
+from aeropatch.hardening.lessons import Lessons
+from aeropatch.hardening.opponent import fastest
+from aeropatch.hardware import default_device
+from aeropatch.metrics.precision import OPERATING_SCORE
+from aeropatch.sample import Sample
+from aeropatch.settings.hardening import Method
+from aeropatch.training.crops import Batch
+from aeropatch.training.loop import Objective
+from aeropatch.training.supervised import batch_loss
+from aeropatch.training.validation import mean_ap50
+
+CLEAN_TOLERANCE = 0.02
+"""A fall in validation ap50 that chance explains on a few images."""
+DOUBTFUL_SCORE = 0.15
+"""From here to the operating score, a teacher's detection is neither object nor background."""
+
+
+class Student:
+    """`labelled` holds the classes that the data labels. The teacher speaks for the others."""
+
+    def __init__(
+        self,
+        detector: Trainable,
+        lessons: Lessons,
+        val: Sequence[Sample],
+        method: Method,
+        labelled: Sequence[int],
+    ) -> None:
+        self._detector, self._lessons, self._val = detector, lessons, val
+        self._teacher = fastest(detector)
+        self.distills = method == "teacher" and has_fixed_candidates(self._teacher)
+        self._labelled = torch.tensor(list(labelled), dtype=torch.int64, device=default_device())
+        self.clean_ap50 = mean_ap50(detector, val)
+
+    @property
+    def objective(self) -> Objective[int]:
+        # A batch depends on the live network, which only the loss is given.
+        return Objective(batches=lambda step: step, loss=self._loss, score=self._score)
+
+    def _loss(self, network: nn.Module, step: int) -> Tensor:
+        _freeze_statistics(network)
+        student = self._detector.with_network(network)
+        lesson = self._lessons.prepare(step, lambda: student)
+        if self.distills:
+            wanted = self._teach(lesson.clean)
+            return distillation_loss(student.window_candidates(lesson.patched), wanted)
+        truth = [boxes.to(default_device()) for boxes in lesson.truth]
+        if len(self._labelled) < len(self._detector.class_names):
+            found = self._teach(lesson.clean).detections(DOUBTFUL_SCORE)
+            truth = [self._completed(*pair) for pair in zip(truth, found, strict=True)]
+        return batch_loss(self._detector, network, Batch(lesson.patched, truth))
+
+    @torch.no_grad()
+    def _teach(self, clean: Tensor) -> Candidates:
+        with torch.autocast(clean.device.type, enabled=False):
+            return self._teacher.window_candidates(clean)
+
+    def _completed(self, truth: Boxes, found: Boxes) -> Boxes:
+        others = found[~torch.isin(found.labels, self._labelled)]
+        ignore = torch.cat([truth.ignored, others.confidence < OPERATING_SCORE])
+        return replace(Boxes.concatenate([truth, others]), scores=None, ignore=ignore)
+
+    def _score(self, network: nn.Module) -> float:
+        """0 unless clean accuracy fell, so that the most trained harmless weights are kept.
+
+        The pool is no fair judge: a model scores best on it just when it has fallen behind.
+        """
+        ap50 = mean_ap50(self._detector.with_network(network), self._val)
+        return min(ap50 - self.clean_ap50 + CLEAN_TOLERANCE, 0)
+
+
+def _freeze_statistics(network: nn.Module) -> None:
+    """Crops around patches are nothing like the images that BatchNorm will meet in service."""
+    for part in network.modules():
+        if isinstance(part, nn.BatchNorm2d) and part.training:
+            part.eval()
