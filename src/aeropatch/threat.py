@@ -213,6 +213,8 @@ def load_threat(source: Threat | Path | str) -> Threat:
     if base is not None and str(base) not in THREATS:
         raise InputError(f"{path}: base is {base!r}. Use one of {', '.join(THREATS)}.")
     inherited = THREATS[base].model_dump() if base else {}
+    if isinstance(values.get("variation"), dict):
+        values["variation"] = inherited.get("variation", {}) | values["variation"]
     threat = Threat.parse(inherited | {"name": path.stem} | values, path)
 
     def located(named: Path | None) -> Path | None:

@@ -64,11 +64,11 @@ def _claim(
         yield Workspace(state)
         return
     with _locked(state.with_name(f"{state.name}.lock"), owned[0]):
-        marker, description = state / "run.json", _describe(run)
+        marker, description, moved = state / "run.json", _describe(run), {}
         if marker.exists() and marker.read_bytes() == description.encode():
             log.info("Resuming the unfinished run in %s", state.parent)
         else:
-            _set_aside([*owned, state], archive)
+            moved = _set_aside([*owned, state], archive)
             write_text(marker, description)
         for path in owned:
             for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
@@ -77,8 +77,10 @@ def _claim(
         try:
             yield Workspace(state)
         except InputError:
-            if list(state.iterdir()) == [marker]:
+            made = [path for path in owned if path.exists() and path.name != marker.name]
+            if not made and list(state.iterdir()) == [marker]:
                 shutil.rmtree(state)
+                _put_back(moved)
             raise
         shutil.rmtree(state)
 
@@ -100,13 +102,23 @@ def _describe(run: Mapping[str, object]) -> str:
     return json.dumps({"format_version": RUN_FORMAT_VERSION, **run}, indent=1, sort_keys=True)
 
 
-def _set_aside(paths: Sequence[Path], archive: Path) -> None:
+def _set_aside(paths: Sequence[Path], archive: Path) -> dict[Path, Path]:
+    """Returns where each path that existed now lies."""
     existing = [path for path in paths if path.exists()]
     if not existing:
-        return
+        return {}
     numbered = (archive.with_name(f"{archive.name}-{number}") for number in itertools.count(1))
     destination = next(path for path in numbered if not path.exists())
     destination.mkdir()
     for path in existing:
         path.rename(destination / path.name)
     log.warning("Moved the earlier results to %s", destination)
+    return {path: destination / path.name for path in existing}
+
+
+def _put_back(moved: Mapping[Path, Path]) -> None:
+    for original, archived in moved.items():
+        archived.replace(original)
+    for folder in {archived.parent for archived in moved.values()}:
+        folder.rmdir()
+        log.warning("Nothing was made, so the earlier results are back in place")

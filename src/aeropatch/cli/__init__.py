@@ -54,10 +54,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with progress.visible():
             return command(*bound.args, **bound.kwargs) or 0
     except (InputError, CycloptsError, OSError) as error:
-        print(f"error: {_message(error)}", file=sys.stderr)
+        sys.stderr.write(f"error: {_message(error)}\n")
         return BAD_INPUT
     except KeyboardInterrupt:
-        print("Interrupted. The same command resumes.", file=sys.stderr)
+        sys.stderr.write("Interrupted. The same command resumes.\n")
         return INTERRUPTED
 
 
@@ -80,7 +80,7 @@ class _StandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr)
+        sys.stderr.write(f"{prefix}{record.getMessage()}\n")
 
 
 def _show_log() -> None:

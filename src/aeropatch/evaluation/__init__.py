@@ -1,1 +1,1 @@
-"""Measuring saved patches. Nothing here imports the search: an attack does not mark its own work."""
+"""Measuring saved patches. It never imports the search: an attack does not mark its own work."""

@@ -36,7 +36,7 @@ def _of_truth(evaluation: Evaluation) -> Iterator[str]:
     objects = sum(len(image.patched) for image in evaluation.images)
     scenes = len({image.scene for image in evaluation.images})
     if objects < FEW_OBJECTS or scenes < FEW_SCENES:
-        yield f"The test set is small (objects: {objects}, scenes: {scenes}), so the figures are rough."
+        yield f"The figures are rough: the test set is small (objects: {objects}, scenes: {scenes})."
 
 
 def _of_pieces(evaluation: Evaluation, trial: Trial, samples: Sequence[Sample]) -> Iterator[str]:
@@ -56,7 +56,7 @@ def _of_pieces(evaluation: Evaluation, trial: Trial, samples: Sequence[Sample]) 
     if thin:
         yield (
             f"Too few pixels to carry much of a pattern: {', '.join(thin)} (typically "
-            f"{min(typical):.1f} px across). A weak result may reflect that rather than the detector."
+            f"{min(typical):.1f} px across). A weak result may reflect only that."
         )
 
 

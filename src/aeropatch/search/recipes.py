@@ -6,6 +6,9 @@ from typing import Literal
 from aeropatch.search import losses, starts
 from aeropatch.settings.search import Goal, RecipeName
 
+SEARCH_VERSION = 1
+"""Raise it when a recipe would find another patch, so that studies search again."""
+
 
 @dataclass(frozen=True)
 class Recipe:
