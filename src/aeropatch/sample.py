@@ -1,6 +1,8 @@
 """One labelled image. Pixels load on demand, and torch is imported only when a tensor is."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 Pixels = NDArray[np.uint8]
 """(height, width, 3) RGB."""
+CocoId = int | str
 MAX_WHOLE_IMAGE_PIXELS = 4096 * 4096
 DEFAULT_TILE_PX = 1024
 
@@ -26,6 +29,15 @@ class Region(NamedTuple):
     top: int
     width: int
     height: int
+
+
+class CocoIds(NamedTuple):
+    """What a COCO file calls an image and the classes. Results must repeat these ids."""
+
+    file: Path
+    image: CocoId
+    categories: Mapping[str, CocoId]
+    """By class name."""
 
 
 class ImageSource(Protocol):
@@ -139,6 +151,7 @@ class Sample:
     """Ground metres per pixel."""
     tile_px: int | None = None
     """The side of the tiles that a detector is shown. Default: only very large images are tiled."""
+    coco_ids: CocoIds | None = None
 
     @property
     def view_size(self) -> tuple[int, int]:

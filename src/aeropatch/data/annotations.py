@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aeropatch.errors import InputError
+from aeropatch.sample import CocoIds
 
 Outline = Sequence[float]
 """x1, y1, x2, y2, ... in order around a shape."""
@@ -41,6 +42,7 @@ class Annotation:
     split: str | None = None
     listed: bool = False
     """Whether the file lists its images, so that any others are not part of the dataset."""
+    coco_ids: CocoIds | None = None
 
 
 class Tally:

@@ -1,6 +1,6 @@
 """From outlines as files state them to boxes in upright pixels. Every change is counted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aeropatch.data import limits
-from aeropatch.data.annotations import Annotation, Outline, Tally
+from aeropatch.data.annotations import Annotation, Outline, Shape, Tally
 from aeropatch.data.images import Photo
 from aeropatch.errors import InputError
 from aeropatch.sample import ImageSource, Labels
@@ -36,10 +36,9 @@ class Cleaner:
         declared = dict.fromkeys(name for names in lists for name in names)
         names = [*declared, *sorted({s.label for s in shapes if s.label} - declared.keys())]
         limits.require_at_most(len(names), limits.MAX_CLASSES, "classes", source, "Merge some.")
-        silhouettes = sum(len(shape.outline) != 8 for shape in shapes)
         all_fractions = all(max(shape.outline) < 1.5 for shape in shapes)
         class_ids = {name: index for index, name in enumerate(names)}
-        return cls(class_ids, 2 * silhouettes < len(shapes), all_fractions, tally)
+        return cls(class_ids, _keeps_turns(shapes), all_fractions, tally)
 
     def labels(self, annotation: Annotation, image: ImageSource) -> Labels:
         """`oriented` tells whether any box of this image is turned."""
@@ -123,6 +122,14 @@ class Cleaner:
 
     def _count(self, sentence: str, annotation: Annotation, boxes: int) -> None:
         self.tally.add(sentence, "box", annotation.source, boxes)
+
+
+def _keeps_turns(shapes: Sequence[Shape]) -> bool:
+    """A few silhouettes among upright boxes must not make a dataset oriented."""
+    silhouettes = sum(len(shape.outline) != 8 for shape in shapes)
+    if not silhouettes or 2 * silhouettes >= len(shapes):
+        return not silhouettes
+    return any(len(shape.outline) == 8 and len({*shape.outline[::2]}) > 2 for shape in shapes)
 
 
 def _is_turned(corners: Corners) -> NDArray[np.bool_]:

@@ -16,6 +16,7 @@ from aeropatch.data.annotations import (
 )
 from aeropatch.data.text import expecting, parse_number
 from aeropatch.errors import InputError
+from aeropatch.sample import CocoId, CocoIds
 
 Entry = Mapping[str, Any]
 
@@ -28,8 +29,10 @@ def read_coco(document: Entry, path: Path, tally: Tally) -> list[tuple[str, Anno
     """Each image's name and labels. Oriented if every object's polygon has four corners."""
     with expecting("COCO", path):
         entries = document["annotations"] or []
-        names = _category_names(document.get("categories") or [], entries)
-        images = _images(document["images"], tuple(names.values()), path)
+        categories = _categories(document.get("categories") or [], entries)
+        names = {_id(number): name for number, name in categories}
+        ids = {name: number for number, name in reversed(categories)}
+        images = _images(document["images"], tuple(names.values()), ids, path)
         oriented = all(_is_quadrilateral(entry) or _is_crowd(entry) for entry in entries)
     for number, entry in enumerate(entries, start=1):
         where = f"{path}, annotation {number}"
@@ -42,7 +45,7 @@ def read_coco(document: Entry, path: Path, tally: Tally) -> list[tuple[str, Anno
 
 
 def _images(
-    entries: Sequence[Entry], names: Sequence[str], path: Path
+    entries: Sequence[Entry], names: Sequence[str], category_ids: Mapping[str, CocoId], path: Path
 ) -> dict[str, tuple[str, Annotation]]:
     images = {}
     for entry in entries:
@@ -53,14 +56,16 @@ def _images(
             for side in ("width", "height")
         )
         annotation = Annotation(path, [], names, stated_size=(width, height))
+        annotation.coco_ids = CocoIds(path, entry["id"], category_ids)
         images[image_id] = str(entry["file_name"]), annotation
     return images
 
 
-def _category_names(categories: Sequence[Entry], entries: Sequence[Entry]) -> dict[str, str]:
-    used = {_id(entry["category_id"]) for entry in entries}
+def _categories(categories: Sequence[Entry], entries: Sequence[Entry]) -> list[tuple[CocoId, str]]:
+    """Each id, as written, and its name."""
+    used = {_id(entry["category_id"]): entry["category_id"] for entry in entries}
     if not categories:
-        return {key: key for key in sorted(used, key=lambda key: (len(key), key))}
+        return [(used[key], key) for key in sorted(used, key=lambda key: (len(key), key))]
     # Roboflow lists the project itself as an unused category above the real ones.
     parents = {item.get("supercategory") for item in categories}
     placeholders = [
@@ -68,11 +73,11 @@ def _category_names(categories: Sequence[Entry], entries: Sequence[Entry]) -> di
         for item in categories
         if item.get("supercategory") == "none" and item["name"] in parents
     ]
-    return {
-        _id(item["id"]): class_name(item["name"])
+    return [
+        (item["id"], class_name(item["name"]))
         for item in categories
         if item not in placeholders or _id(item["id"]) in used
-    }
+    ]
 
 
 def _shape(entry: Entry, names: Mapping[str, str], oriented: bool, where: str) -> Shape:
@@ -90,7 +95,9 @@ def _shape(entry: Entry, names: Mapping[str, str], oriented: bool, where: str) -
 def _outline(entry: Entry, prefer_polygon: bool, turn_deg: float, where: str) -> Outline:
     box, rings = entry.get("bbox") or [], _rings(entry)
     if rings and (prefer_polygon or len(box) != 4):
-        return polygon([parse_number(value, where) for ring in rings for value in ring], where)
+        points = polygon([parse_number(value, where) for ring in rings for value in ring], where)
+        xs, ys = points[::2], points[1::2]
+        return points if prefer_polygon else rectangle(min(xs), min(ys), max(xs), max(ys))
     if len(box) != 4:
         raise InputError(f"{where} needs a bbox of left, top, width and height, or a polygon.")
     left, top, width, height = (parse_number(value, where) for value in box)

@@ -83,18 +83,26 @@ def read_config(path: Path) -> Config:
 def _read_yaml(path: Path) -> dict[Any, Any]:
     text = read_text(path, limits.MAX_YAML_BYTES).expandtabs(4)
     try:
-        aliases = sum(isinstance(token, yaml.AliasToken) for token in yaml.scan(text))
-        limits.require_at_most(
-            aliases, limits.MAX_YAML_ALIASES, "YAML aliases", path, "Write the values out."
-        )
+        _require_plain(text, path)
         # This loader builds only text, lists and mappings, so a class "no" or "747" stays so.
         document = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise InputError(
             f"{path} is not valid YAML: {cause[:300]}. A Windows path needs 'single' quotes."
         ) from error
     return document if isinstance(document, dict) else {}
+
+
+def _require_plain(text: str, path: Path) -> None:
+    aliases = depth = 0
+    for event in yaml.parse(text, yaml.BaseLoader):
+        aliases += isinstance(event, yaml.AliasEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        fix = "Write the values out plainly."
+        limits.require_at_most(aliases, limits.MAX_YAML_ALIASES, "YAML aliases", path, fix)
+        limits.require_at_most(depth, limits.MAX_YAML_DEPTH, "levels", path, fix)
 
 
 def _names(listed: object, path: Path) -> dict[int, str]:

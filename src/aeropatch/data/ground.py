@@ -13,6 +13,7 @@ from aeropatch.errors import InputError
 
 _LONGITUDE_LATITUDE = "EPSG:4326"
 _EARTH_CENTERED = "EPSG:4978"
+Coordinates = NDArray[np.float64]
 Points = NDArray[np.float64]
 """(N, 2) x, y."""
 
@@ -25,7 +26,7 @@ class Ground:
 
     def pixel_size_m(self, x: float, y: float) -> tuple[float, float] | None:
         """The true width and height of the pixel at x, y, whatever the map's units and stretch."""
-        xs, ys = self.transform * (np.array([x, x + 1, x]), np.array([y, y, y + 1]))
+        xs, ys = _mapped(self.transform, np.array([x, x + 1, x]), np.array([y, y, y + 1]))
         try:
             with Env():
                 points = np.array(warp.transform(self.crs, _EARTH_CENTERED, xs, ys, [0, 0, 0])).T
@@ -48,7 +49,11 @@ class Ground:
                 f"{source}: its coordinates cannot be converted from {crs}: {error}. "
                 "Export it in EPSG:4326, or in the image's coordinate system."
             ) from error
-        return np.stack(~self.transform * (xs, ys), axis=1)
+        return np.stack(_mapped(~self.transform, xs, ys), axis=1)
+
+
+def _mapped(by: Affine, xs: Coordinates, ys: Coordinates) -> tuple[Coordinates, Coordinates]:
+    return by.a * xs + by.b * ys + by.c, by.d * xs + by.e * ys + by.f
 
 
 def _named_crs(name: str) -> CRS:

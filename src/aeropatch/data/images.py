@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -26,7 +27,6 @@ from aeropatch.sample import ImageSource, Pixels, Region
 KEPT_IMAGES, KEPT_PIXELS = 4, 128_000_000
 """Decoded images stay in memory for their next region, up to these limits; the last always does."""
 
-# Named readers, since Image.open would apply its own pixel limit, which is below real scenes.
 _READERS: dict[bytes, type[Reader]] = {
     b"\xff\xd8": JpegImageFile,
     b"\x89P": PngImageFile,
@@ -47,7 +47,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _kept: dict["Photo", Image.Image] = {}
-_kept_lock = threading.Lock()
+_kept_lock, _header_lock = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ class Photo(ImageFile):
 
     def _decode(self, at_least_px: int | None = None) -> Image.Image:
         with _decoding(self.path), self.path.open("rb") as file:
-            image: Image.Image = self.reader(file)
+            image: Image.Image = _header(self.reader, file)
             if at_least_px:
                 image.draft(None, (at_least_px, at_least_px))
             image.load()
@@ -139,7 +139,7 @@ def unreadable(path: Path, cause: object) -> InputError:
 
 
 def _open_photo(path: Path, reader: type[Reader]) -> Photo:
-    with _decoding(path), reader(path) as header:
+    with _decoding(path), _header(reader, path) as header:
         width, height = header.size
         # Pillow turns a TIFF upright by itself.
         orientation = 1 if reader is TiffImageFile else _orientation(header)
@@ -147,6 +147,16 @@ def _open_photo(path: Path, reader: type[Reader]) -> Photo:
     limits.require_at_most(width * height, limits.MAX_DECODED_PIXELS, "pixels", path, fix)
     size = (height, width) if orientation >= 5 else (width, height)
     return Photo(path, *size, reader, orientation)
+
+
+def _header(reader: type[Reader], file: Path | BinaryIO) -> Reader:
+    """Without Pillow's own pixel limit, which is below real scenes. Ours apply instead."""
+    with _header_lock:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return reader(file)
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
 
 
 def _open_raster(path: Path, driver: str) -> ImageSource:
@@ -157,7 +167,7 @@ def _open_raster(path: Path, driver: str) -> ImageSource:
 
 def _is_turned_tiff(path: Path) -> bool:
     """GDAL ignores the orientation that cameras and scanners record."""
-    with suppress(*_DECODING_ERRORS), TiffImageFile(path) as header:
+    with suppress(*_DECODING_ERRORS), _header(TiffImageFile, path) as header:
         return _orientation(header) > 1
     return False
 

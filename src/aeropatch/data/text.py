@@ -1,5 +1,6 @@
 """Text and JSON files, and the numbers in them."""
 
+import itertools
 import json
 import math
 import re
@@ -44,13 +45,22 @@ def read_text(path: Path, max_bytes: int = limits.MAX_TEXT_BYTES) -> str:
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """Each line that is neither blank nor a # comment, stripped, after its number."""
-    lines = enumerate(map(str.strip, read_text(path).split("\n")), start=1)
-    return [(number, line) for number, line in lines if line and not line.startswith("#")]
+    return list(_lines(path))
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    with reading(path, limits.MAX_TEXT_BYTES), path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(map(str.strip, file), start=1):
+            limits.require_at_most(
+                len(line), limits.MAX_LINE_CHARACTERS, "characters in one line", path, "Correct it."
+            )
+            if line and not line.startswith("#"):
+                yield number, line
 
 
 def read_rows(path: Path) -> list[Row]:
     """A label file with one object a line."""
-    lines = read_lines(path)
+    lines = list(itertools.islice(_lines(path), limits.MAX_OBJECTS_PER_IMAGE + 1))
     limits.require_few_objects(len(lines), path)
     rows = (Row(split_fields(line), f"{path}, line {number}") for number, line in lines)
     return [row for row in rows if row.fields]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +11,12 @@ from numpy.typing import NDArray
 from aeropatch.boxes import Boxes
 from aeropatch.data import Dataset, evaluation_split
 from aeropatch.detectors import load_detector
-from aeropatch.errors import InputError
 from aeropatch.evaluation.cautions import LOW_RECALL
 from aeropatch.inference import detect_dataset
 from aeropatch.jobs.check import alignment
 from aeropatch.jobs.check.census import by_split, spread
 from aeropatch.jobs.check.findings import Agreement, ClassRecall
+from aeropatch.jobs.detect import paired_classes
 from aeropatch.jobs.inputs import DetectorSource, open_data
 from aeropatch.metrics.matching import match
 from aeropatch.metrics.precision import MATCH_IOU, OPERATING_SCORE
@@ -76,14 +75,9 @@ def compare(dataset: Dataset, source: DetectorSource, settings: CheckSettings) -
 
 def _pairs(dataset: Dataset, detector_classes: Sequence[str], wanted: str | None) -> list[Target]:
     """The wanted class, or every class that the detector knows."""
-    present = [name for name, count in dataset.object_counts().items() if count]
-    if wanted and present:
+    if wanted and any(dataset.object_counts().values()):
         return [resolve_target(dataset, detector_classes, wanted)]
-    pairs = []
-    for name in present:
-        with suppress(InputError):
-            pairs.append(resolve_target(dataset, detector_classes, name))
-    return pairs
+    return paired_classes(dataset, detector_classes)
 
 
 def _score(samples: Sequence[Sample], found: Found, pairs: Sequence[Target]) -> _Score:
