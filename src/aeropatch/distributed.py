@@ -1,6 +1,8 @@
 """Sharing work between the processes that torchrun starts. Alone, every call is a no-op."""
 
+import atexit
 import os
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -44,6 +46,20 @@ def shard(items: Sequence[Item]) -> Sequence[Item]:
     return items[rank() :: world_size()]
 
 
+def claimed(items: Sequence[Item]) -> Iterator[tuple[int, Item]]:
+    """The items that this process is first to ask for, with their indices. For uneven work.
+
+    Every process passes the same items, and none waits for another between them.
+    """
+    if world_size() == 1:
+        yield from enumerate(items)
+        return
+    counter = from_leader(f"aeropatch/{uuid.uuid4()}")
+    store = _backend().group.WORLD.get_group_store()
+    while (index := store.add(counter, 1) - 1) < len(items):
+        yield index, items[index]
+
+
 def gather(share: Sequence[Item]) -> list[Item]:
     """Every process's results for its `shard`, back in the original order."""
     count = world_size()
@@ -85,4 +101,5 @@ def _backend() -> Any:
         one_gpu_each = torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         backend = "cpu:gloo,cuda:nccl" if one_gpu_each else "gloo"
         distributed.init_process_group(backend, timeout=_PATIENCE)
+        atexit.register(distributed.destroy_process_group)
     return cast(Any, distributed)

@@ -36,7 +36,7 @@ def _of_truth(evaluation: Evaluation) -> Iterator[str]:
     objects = sum(len(image.patched) for image in evaluation.images)
     scenes = len({image.scene for image in evaluation.images})
     if objects < FEW_OBJECTS or scenes < FEW_SCENES:
-        yield f"The figures are rough: the test set is small (objects: {objects}, scenes: {scenes})."
+        yield f"The figures are rough: the test set is small ({objects} objects, {scenes} scenes)."
 
 
 def _of_pieces(evaluation: Evaluation, trial: Trial, samples: Sequence[Sample]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -18,12 +18,21 @@ from aeropatch.render.conditions import Staging
 from aeropatch.results.evaluation import CLEAN, Example, ImageRecord
 from aeropatch.sample import Region, Sample, as_pixels, as_tensor
 
-TYPICAL_QUANTILES = (0.25, 0.5, 0.75)
-WORST_CASES = 2
-PICTURE_PX = 240
 CONTEXT = 1.7
 """A picture's side, in spans of the object and its pieces."""
 Kind = Literal["worst", "typical"]
+
+
+class Album(NamedTuple):
+    """How many examples to take, and how finely."""
+
+    worst_cases: int = 2
+    typical_quantiles: tuple[float, ...] = (0.25, 0.5, 0.75)
+    picture_px: int = 240
+    jpeg_quality: int = 85
+
+
+FULL_ALBUM = Album()
 
 
 def take_examples(
@@ -33,16 +42,17 @@ def take_examples(
     board: Scoreboard,
     name: str,
     shown: Mapping[str, Patch],
+    album: Album = FULL_ALBUM,
 ) -> list[Example]:
     """Objects chosen by what patch `name` did to them, pictured clean and under each of `shown`."""
     textures = {CLEAN: None} | {key: trial.textures(patch) for key, patch in shown.items()}
     owners = [(i, j) for i, image in enumerate(images) for j in range(len(image.patched))]
     examples = []
-    for kind, chosen in _choose(board, images):
+    for kind, chosen in _choose(board, images, album):
         image, index = owners[chosen]
         sample, staging = samples[image], trial.staging(samples[image])
         region = _surroundings(sample, images[image], index, staging)
-        pictures = _pictures(sample, region, staging, textures)
+        pictures = _pictures(sample, region, staging, textures, album)
         examples.append(
             Example(
                 kind=kind, patch=name, image=image, object=index, region=region, pictures=pictures
@@ -51,7 +61,9 @@ def take_examples(
     return examples
 
 
-def _choose(board: Scoreboard, images: Sequence[ImageRecord]) -> list[tuple[Kind, int]]:
+def _choose(
+    board: Scoreboard, images: Sequence[ImageRecord], album: Album
+) -> list[tuple[Kind, int]]:
     patched = np.concatenate([image.patched for image in images]).astype(np.bool_)
     eligible = np.flatnonzero(board.detected & patched)
     if not len(eligible):
@@ -59,8 +71,8 @@ def _choose(board: Scoreboard, images: Sequence[ImageRecord]) -> list[tuple[Kind
     # Vanishing outranks a wrong box, which lowers the matched score just as far.
     harm = board.clean_score - board.score + board.gone
     ranked = eligible[np.argsort(-harm[eligible], kind="stable")].tolist()
-    typical = [ranked[int(quantile * len(ranked))] for quantile in TYPICAL_QUANTILES]
-    kinds: dict[int, Kind] = dict.fromkeys(ranked[:WORST_CASES], "worst")
+    typical = [ranked[int(quantile * len(ranked))] for quantile in album.typical_quantiles]
+    kinds: dict[int, Kind] = dict.fromkeys(ranked[: album.worst_cases], "worst")
     for index in typical:
         kinds.setdefault(index, "typical")
     return [(kind, index) for index, kind in kinds.items()]
@@ -77,7 +89,11 @@ def _surroundings(sample: Sample, image: ImageRecord, index: int, staging: Stagi
 
 
 def _pictures(
-    sample: Sample, region: Region, staging: Staging, textures: Mapping[str, list[Tensor] | None]
+    sample: Sample,
+    region: Region,
+    staging: Staging,
+    textures: Mapping[str, list[Tensor] | None],
+    album: Album,
 ) -> dict[str, str]:
     # Weather and shadows are laid over a whole tile, so that is rendered where they apply.
     frame = region
@@ -92,8 +108,8 @@ def _pictures(
         box = np.multiply((left, top, left + region.width, top + region.height), scale)
         box = np.minimum(box, picture.size * 2)
         encoded = io.BytesIO()
-        crop = picture.resize((PICTURE_PX, PICTURE_PX), Image.Resampling.BICUBIC, tuple(box))
-        crop.save(encoded, "JPEG", quality=85)
+        crop = picture.resize((album.picture_px,) * 2, Image.Resampling.BICUBIC, tuple(box))
+        crop.save(encoded, "JPEG", quality=album.jpeg_quality, optimize=True)
         pictures[name] = base64.b64encode(encoded.getvalue()).decode()
     return pictures
 

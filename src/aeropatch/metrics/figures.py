@@ -1,7 +1,7 @@
 """The figures of one condition, with 95% intervals from resampling scenes."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ class Scoreboard:
         )
         self.reduction = 1 - self.score / self.clean_score.clip(min=OPERATING_SCORE)
         self.curve = PrecisionCurve([outcome.against_labels.ranking for outcome in outcomes])
-        self._clean_curve = PrecisionCurve([outcome.against_clean.ranking for outcome in outcomes])
+        self.clean_curve = PrecisionCurve([outcome.against_clean.ranking for outcome in outcomes])
         self._resampled: dict[Metric, NDArray[np.float64]] = {}
 
     @cached_property
@@ -88,7 +88,7 @@ class Scoreboard:
         """`weights` says how often each image counts."""
         weights = np.ones(len(self._outcomes), dtype=np.int64) if weights is None else weights
         if metric in ("ap50", "ap50_vs_clean"):
-            curve = self.curve if metric == "ap50" else self._clean_curve
+            curve = self.curve if metric == "ap50" else self.clean_curve
             return float(curve.precisions(weights).mean())
         if metric == "recall":
             hits, _, objects = weights @ self._counts
@@ -108,11 +108,7 @@ class Scoreboard:
         """The metric on each resample. Boards of the same scenes share them, so they pair up."""
         if metric not in self._resampled:
             names, scene_of = np.unique(self._scenes, return_inverse=True)
-            rng, count = np.random.default_rng(0), len(names)
-            draws = (
-                np.bincount(rng.integers(count, size=count), minlength=count)
-                for _ in range(RESAMPLES)
-            )
+            draws = _scene_counts(len(names))
             self._resampled[metric] = np.array([self.value(metric, d[scene_of]) for d in draws])
         return self._resampled[metric]
 
@@ -132,6 +128,15 @@ class Scoreboard:
                 for hits, alarms, objects in rankings
             ]
         )
+
+
+@lru_cache(maxsize=1)
+def _scene_counts(scenes: int) -> list[Weights]:
+    """How often each scene is drawn, in each resample."""
+    rng = np.random.default_rng(0)
+    return [
+        np.bincount(rng.integers(scenes, size=scenes), minlength=scenes) for _ in range(RESAMPLES)
+    ]
 
 
 def interval_of(resampled: NDArray[np.float64]) -> Interval:
