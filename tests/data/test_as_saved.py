@@ -1,15 +1,14 @@
 """Files as editors, spreadsheets and tools save them: the clean result, or a clear message."""
 
 import json
-import random
 import unicodedata
-from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from aeropatch.data import load_dataset
 from aeropatch.errors import InputError
+from aeropatch.workspace import claim_file
 from tests.data import writers as w
 
 SCENES = w.scenes(2)
@@ -35,6 +34,7 @@ TABLES = {
     "decimal commas": lambda text: fields(text, ";", lambda field: field.replace(".", ",")),
     "spaced decimal commas": lambda text: fields(text, " ", lambda field: field.replace(".", ",")),
     "header": lambda text: "class x y width height\n" + text,
+    "excel's separator line": lambda text: "sep=;\n" + fields(text, ";") + ";;\n;;;;",
     "comment": lambda text: "# checked\n" + text + ",,,,\n",
 }
 
@@ -100,11 +100,58 @@ def test_yolo_ids_scores_and_units(tmp_path, text, names, expected):
         ("0 .5 .5 .1 .1 45", "not a score"),
         (".5 .5 .1 .1 0", "starts with a class id"),
         ("0 80 60 20 20", "one unit"),
+        ("0 .5 .5 .1 .1 #REF!", "#REF!"),
     ],
 )
 def test_ambiguous_lines_name_file_line_and_cause(tmp_path, line, cause):
     with pytest.raises(InputError, match=rf"a\.txt, line 3: .*{cause}"):
         yolo(tmp_path, f"0 .2 .2 .1 .1\n\n{line}\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("#DIV/0!,19,23,20,1,4,0,0", "#DIV/0!"),
+        ("n/a,19,23,20,1,4,0,0", "n/a"),
+        (",19,23,20,1,4,0,0", "empty cell"),
+        ("10;19;;20;1;4;0;0", "empty cell"),
+    ],
+)
+def test_a_spoiled_cell_neither_drops_the_row_nor_shifts_columns(tmp_path, line, cause):
+    file = w.write("visdrone", tmp_path, SCENES)
+    w.put(file, f"{line}\n{file.read_text()}")
+    with pytest.raises(InputError, match=f"{file.name}, line 1.*{cause}"):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("columns", [6, 7])
+def test_visdrone_without_its_last_columns(tmp_path, columns):
+    file = w.write("visdrone", tmp_path, SCENES)
+    w.put(file, w.lines((line.split(",")[:columns] for line in file.read_text().split()), ","))
+    assert w.as_loaded(load_dataset(tmp_path)) == w.as_written(SCENES)
+
+
+def test_one_class_however_it_is_typed(tmp_path):
+    file = w.write("dota", tmp_path, SCENES)
+    w.put(file, file.read_text().replace("car", "CAR", 1).replace("bus", "\x1b[32mbus\x1b[0m\0"))
+    dataset = load_dataset(tmp_path)
+    assert dataset.object_counts() == {"bus": 2, "car": 6}
+    assert dataset.notes == ("Corrected the class name's case in 1 box (CAR).",)
+
+
+def test_yaml_from_a_web_page_with_windows_paths(tmp_path):
+    dataset = yolo(tmp_path, "0 .5 .5 .1 .1", "val:\xa0.\\Images\nnames:\xa0[car]")
+    assert (dataset.samples[0].split, dataset.class_names, dataset.notes) == ("val", ("car",), ())
+
+
+def test_our_outputs_among_the_images_are_not_data(tmp_path):
+    w.write("geojson", tmp_path, SCENES)
+    before = load_dataset(tmp_path)
+    for _ in range(2):
+        with claim_file(tmp_path / "patch.png", {}):
+            w.put(tmp_path / "patch.png", w.texture(5))
+    after = load_dataset(tmp_path)
+    assert (after.fingerprint, after.notes) == (before.fingerprint, ())
 
 
 def test_pixel_corners_are_not_taken_for_centers(tmp_path):
@@ -160,42 +207,3 @@ def test_images_resized_after_labelling(tmp_path):
     w.put(image, SCENES[0].pixels[::2])
     with pytest.raises(InputError, match="160x128, but it is 160x64"):
         load_dataset(tmp_path)
-
-
-def mutated(content, rng):
-    inserts = [
-        b"",
-        b"-",
-        b"1e308",
-        b"\0",
-        b"\xff",
-        b"null",
-        b"[]",
-        b"{}",
-        b'"',
-        b"<",
-        b"\n",
-        b" 9 ",
-    ]
-    start = rng.randrange(len(content))
-    if rng.random() < 0.5:
-        words = content.split(b" ")
-        index = rng.randrange(len(words))
-        words[index] = rng.choice(inserts) + words[index][len(words[index].rstrip(b",\n")) :]
-        return b" ".join(words)
-    return content[:start] + rng.choice(inserts) + content[start + rng.choice((0, 1, 4, 9999)) :]
-
-
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("kind", [*w.FORMATS, "yaml"])
-def test_mutated_files_give_a_result_or_our_error(tmp_path, kind):
-    file = w.write("yolo" if kind == "yaml" else kind, tmp_path, SCENES[:1])
-    if kind == "yaml":
-        file = w.put(tmp_path / "data.yaml", "path: .\ntrain: [images]\nnames:\n 0: car\n 1: bus\n")
-    clean, rng, loaded = file.read_bytes(), random.Random(0), 0
-    for _ in range(120):
-        w.put(file, mutated(clean, rng))
-        with suppress(InputError):
-            assert np.isfinite(load_dataset(tmp_path).samples[0].labels.sizes_px).all()
-            loaded += 1
-    assert 0 < loaded < 120

@@ -149,7 +149,8 @@ def cvat_text(many, suffix=".png", polygons=False):
         return f'<box label="{name}" xtl="{a}" ytl="{b}" xbr="{right}" ybr="{bottom}"/>\n'
 
     images = "".join(
-        f'<image name={quoteattr(one.stem + suffix)} width="{one.size[0]}" height="{one.size[1]}">\n'
+        f"<image name={quoteattr(one.stem + suffix)} "
+        f'width="{one.size[0]}" height="{one.size[1]}">\n'
         + "".join(shape(*item) for item in one.objects)
         + "</image>\n"
         for one in many

@@ -1,6 +1,7 @@
 """What the format readers return: labels as a file states them, before any cleaning."""
 
 import math
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ Outline = Sequence[float]
 """x1, y1, x2, y2, ... in order around a shape."""
 
 EXAMPLES_NAMED = 3
+_CONTROL_CHARACTERS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Shape(NamedTuple):
@@ -102,7 +104,8 @@ def polygon(coordinates: Sequence[float], where: str) -> Outline:
 
 def class_name(value: object) -> str:
     """With its spaces and accents in one form, however they were typed."""
-    return unicodedata.normalize("NFC", " ".join(str(value).split()))
+    text = "" if value is None else _CONTROL_CHARACTERS.sub(" ", str(value))
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def is_set(flag: object) -> bool:

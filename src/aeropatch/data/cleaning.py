@@ -1,6 +1,7 @@
 """From outlines as files state them to boxes in upright pixels. Every change is counted."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -22,7 +23,9 @@ Corners = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Cleaner:
+    class_names: tuple[str, ...]
     class_ids: Mapping[str, int]
+    """By every spelling."""
     keeps_turns: bool
     """False where polygons trace silhouettes, so that their upright envelopes are the boxes."""
     all_fractions: bool
@@ -34,11 +37,13 @@ class Cleaner:
         shapes = [shape for annotation in annotations for shape in annotation.shapes]
         lists = {id(each.class_names): each.class_names for each in annotations}.values()
         declared = dict.fromkeys(name for names in lists for name in names)
-        names = [*declared, *sorted({s.label for s in shapes if s.label} - declared.keys())]
+        spellings = _spellings(shapes, declared, tally)
+        names = (*declared, *sorted({*spellings.values()} - declared.keys()))
         limits.require_at_most(len(names), limits.MAX_CLASSES, "classes", source, "Merge some.")
         all_fractions = all(max(shape.outline) < 1.5 for shape in shapes)
         class_ids = {name: index for index, name in enumerate(names)}
-        return cls(class_ids, _keeps_turns(shapes), all_fractions, tally)
+        class_ids |= {typed: class_ids[name] for typed, name in spellings.items()}
+        return cls(names, class_ids, _keeps_turns(shapes), all_fractions, tally)
 
     def labels(self, annotation: Annotation, image: ImageSource) -> Labels:
         """`oriented` tells whether any box of this image is turned."""
@@ -122,6 +127,18 @@ class Cleaner:
 
     def _count(self, sentence: str, annotation: Annotation, boxes: int) -> None:
         self.tally.add(sentence, "box", annotation.source, boxes)
+
+
+def _spellings(shapes: Sequence[Shape], declared: Collection[str], tally: Tally) -> dict[str, str]:
+    """The class of each undeclared name: Car is car, where that is declared or more common."""
+    counts = Counter(shape.label for shape in shapes if shape.label and shape.label not in declared)
+    usual = {name.casefold(): name for name in declared}
+    spellings = {}
+    for typed in sorted(counts, key=lambda name: (-counts[name], name)):
+        spellings[typed] = name = usual.setdefault(typed.casefold(), typed)
+        if name != typed:
+            tally.add("Corrected the class name's case in {}", "box", typed, counts[typed])
+    return spellings
 
 
 def _keeps_turns(shapes: Sequence[Shape]) -> bool:

@@ -9,7 +9,14 @@ import yaml
 
 from aeropatch.data import limits
 from aeropatch.data.annotations import class_name
-from aeropatch.data.paths import SPLIT_WORDS, absolute, split_named, written_parts
+from aeropatch.data.paths import (
+    SPLIT_WORDS,
+    absolute,
+    expanded,
+    in_any_case,
+    split_named,
+    written_parts,
+)
 from aeropatch.data.text import read_lines, read_text
 from aeropatch.errors import InputError
 
@@ -30,7 +37,7 @@ class Config:
     def locate(self, entry: str) -> Path | None:
         """Where an entry lies on this machine: as written, else by its longest tail that exists."""
         folder, parts = self.path.parent, written_parts(f"{self.base}/{entry}")
-        as_written = Path(self.base.replace("\\", "/")).expanduser() / entry.replace("\\", "/")
+        as_written = expanded(self.base.replace("\\", "/")) / entry.replace("\\", "/")
         # A tail keeps the split's name, so that a missing val/images is never taken for images.
         shortest = 2 if split_named(*parts[-2:-1]) else 1
         tails = [Path(*parts[start:]) for start in range(len(parts) - shortest + 1)]
@@ -38,8 +45,8 @@ class Config:
         if entry.startswith("../") and not self.base:
             # Roboflow writes ../train/images for a folder that lies beside its data.yaml.
             candidates.insert(0, Path(entry.removeprefix("../")))
-        found = (absolute(folder / candidate) for candidate in candidates)
-        return next(filter(_exists, found), None)
+        found = (in_any_case(absolute(folder / candidate)) for candidate in candidates)
+        return next(filter(None, found), None)
 
 
 def find_config(folders: Iterable[Path]) -> Config | None:
@@ -81,7 +88,7 @@ def read_config(path: Path) -> Config:
 
 
 def _read_yaml(path: Path) -> dict[Any, Any]:
-    text = read_text(path, limits.MAX_YAML_BYTES).expandtabs(4)
+    text = read_text(path, limits.MAX_YAML_BYTES).expandtabs(4).replace("\N{NO-BREAK SPACE}", " ")
     try:
         _require_plain(text, path)
         # This loader builds only text, lists and mappings, so a class "no" or "747" stays so.
@@ -124,10 +131,3 @@ def _text(value: object, key: str, path: Path) -> str:
     if not isinstance(value, str):
         raise InputError(f"{path}: {key} must be plain text, not a nested list or mapping.")
     return value
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:
-        return False

@@ -86,7 +86,7 @@ def _shapes(features: Sequence[Entry], path: Path, tally: Tally) -> list[Shape]:
         label = table.get(column) if column else "object"
         crowd = is_set(table.get("iscrowd"))
         ignore = crowd or any(is_set(table.get(flag)) for flag in ("difficult", "ignore"))
-        shapes.append(Shape(outline, "" if label is None else class_name(label), ignore, crowd))
+        shapes.append(Shape(outline, class_name(label), ignore, crowd))
     return shapes
 
 

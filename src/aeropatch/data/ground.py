@@ -13,6 +13,7 @@ from aeropatch.errors import InputError
 
 _LONGITUDE_LATITUDE = "EPSG:4326"
 _EARTH_CENTERED = "EPSG:4978"
+_OFF_THE_EARTH = 1e12
 Coordinates = NDArray[np.float64]
 Points = NDArray[np.float64]
 """(N, 2) x, y."""
@@ -39,7 +40,7 @@ class Ground:
         """Without a `crs`, points are longitude and latitude, unless too large for that."""
         if crs is None and (np.abs(points) <= (360, 90)).all():
             crs = _LONGITUDE_LATITUDE
-        xs, ys = points.T
+        xs, ys = points.clip(-_OFF_THE_EARTH, _OFF_THE_EARTH).T
         try:
             with Env():
                 if crs is not None:

@@ -39,7 +39,7 @@ def load_dataset(source: Dataset | Path | str, gsd_m: float | None = None) -> Da
     images = progress.track(sorted(annotations, key=str), len(annotations), "Opening images")
     samples = [_sample(image, annotations[image], layout, cleaner) for image in images]
     samples = with_scenes(_agreeing(samples, path))
-    dataset = Dataset(tuple(samples), tuple(cleaner.class_ids), str(source), labelled)
+    dataset = Dataset(tuple(samples), cleaner.class_names, str(source), labelled)
     return replace(dataset, notes=tally.sentences()).with_gsd(gsd_m)
 
 

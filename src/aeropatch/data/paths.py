@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -24,7 +25,11 @@ _LABEL_FOLDER = re.compile(r"(labels?|labeltxt|annotations?)([-_ ].*)?|anns?|ann
 _AFTER_SPLIT_WORD = re.compile(
     r"data|set|split|images?|labels?|annotations?|coco|dev|challenge|original"
 )
-_NOT_DATA = ("__macosx", "segmentationclass", "segmentationobject")
+_OUTPUT_LOCK = re.compile(r"\.(.+)\.aeropatch\.lock")
+_NOT_DATA = (
+    *("__macosx", "@eadir", "lost+found", "$recycle.bin", "system volume information"),
+    *("segmentationclass", "segmentationobject"),
+)
 
 
 def fold(name: str) -> str:
@@ -73,9 +78,25 @@ def written_parts(written: str) -> list[str]:
     return [part for part in re.split(r"[/\\]", written.strip().strip('"')) if part not in "."]
 
 
+def expanded(path: Path | str) -> Path:
+    # pathlib's own raises where ~name is a folder and not a user.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def absolute(path: Path | str) -> Path:
     """Without following links, so that a linked image keeps the labels beside the link."""
-    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+    return Path(os.path.normpath(expanded(path).absolute()))
+
+
+def in_any_case(path: Path) -> Path | None:
+    """The path as it exists here, though written on a system that ignores case."""
+    with suppress(OSError, StopIteration):
+        found = Path(path.anchor)
+        for name in path.parts[1:]:
+            alike = (entry for entry in found.iterdir() if fold(entry.name) == fold(name))
+            found = found / name if (found / name).exists() else next(alike)
+        return found
+    return None
 
 
 def walk(root: Path) -> list[Path]:
@@ -94,8 +115,12 @@ def _files_below(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
     if real in ancestors or (ancestors and (folder / ".aeropatch.lock").exists()):
         return
     with os.scandir(folder) as listing:
-        entries = [entry for entry in listing if not entry.name.startswith(".")]
+        entries = list(listing)
+    ours = {match[1] for entry in entries if (match := _OUTPUT_LOCK.fullmatch(entry.name))}
+    archives = tuple(f"{Path(name).stem}-previous-" for name in ours)
     for entry in entries:
+        if entry.name in ours or entry.name.startswith((".", *archives)):
+            continue
         if entry.is_dir():
             if entry.name.lower() not in _NOT_DATA:
                 yield from _files_below(folder / entry.name, (*ancestors, real))

@@ -13,6 +13,12 @@ from aeropatch.data import limits
 from aeropatch.errors import InputError
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_COMMENT = r"#(?!DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)"
+"""A spreadsheet's error cell is no comment."""
+_TRAILING_COMMENT = re.compile(f" {_COMMENT}")
+_NOT_CONTENT = re.compile(rf'{_COMMENT}|"?sep=.?"?$|[\s,;"]*$')
+"""A comment, Excel's separator line or an empty row."""
+_EMPTY_CELL = re.compile(r"(?:^|(?<=[,;]))\s*[,;]")
 _FEWEST_FIELDS = 5
 
 
@@ -54,7 +60,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
             limits.require_at_most(
                 len(line), limits.MAX_LINE_CHARACTERS, "characters in one line", path, "Correct it."
             )
-            if line and not line.startswith("#"):
+            if not _NOT_CONTENT.match(line):
                 yield number, line
 
 
@@ -62,18 +68,21 @@ def read_rows(path: Path) -> list[Row]:
     """A label file with one object a line."""
     lines = list(itertools.islice(_lines(path), limits.MAX_OBJECTS_PER_IMAGE + 1))
     limits.require_few_objects(len(lines), path)
-    rows = (Row(split_fields(line), f"{path}, line {number}") for number, line in lines)
+    rows = (split_row(line, f"{path}, line {number}") for number, line in lines)
     return [row for row in rows if row.fields]
 
 
-def split_fields(line: str) -> list[str]:
+def split_row(line: str, where: str) -> Row:
     """Split at spaces, tabs, semicolons or commas. Beside another separator, 0,5 is a number."""
-    fields = line.partition(" #")[0].replace('"', " ").replace(";", " ").split()
-    if "," not in line:
-        return fields
-    if len(fields) >= _FEWEST_FIELDS:
-        fields = [_with_decimal_point(field) for field in fields]
-    return " ".join(fields).replace(",", " ").split()
+    cells = _TRAILING_COMMENT.split(line, maxsplit=1)[0].replace('"', " ").rstrip(",; \t")
+    if _EMPTY_CELL.search(cells):
+        raise InputError(f"{where} has an empty cell. Fill it in, or remove the line.")
+    fields = cells.replace(";", " ").split()
+    if "," in cells:
+        if len(fields) >= _FEWEST_FIELDS:
+            fields = [_with_decimal_point(field) for field in fields]
+        fields = " ".join(fields).replace(",", " ").split()
+    return Row(fields, where)
 
 
 def read_json(path: Path) -> Any:

@@ -23,10 +23,13 @@ CATEGORIES = (
 
 
 def is_visdrone(first: Row) -> bool:
-    fields = first.fields
-    if len(fields) != 8 or not all(map(is_number, fields)):
+    """Without its last columns, only a box in pixels tells it from a YOLO line."""
+    box, tail = first.fields[:4], first.fields[4:]
+    if not 2 <= len(tail) <= 4 or not all(map(is_number, tail)):
         return False
-    return 0 <= float(fields[4]) <= 1 and all(float(field).is_integer() for field in fields[5:])
+    in_pixels = any(is_number(field) and float(field) > 2 for field in box[1:])
+    fits = 0 <= float(tail[0]) <= 1 and all(float(field).is_integer() for field in tail[1:])
+    return fits and (len(tail) == 4 or in_pixels)
 
 
 def read_visdrone(rows: Sequence[Row], path: Path) -> Annotation:

@@ -20,7 +20,7 @@ class _Line(NamedTuple):
 
 
 def is_yolo(first: Row) -> bool:
-    return len(first.fields) > 1 and is_number(first.fields[1])
+    return any(map(is_number, first.fields[1:3]))
 
 
 def read_yolo(

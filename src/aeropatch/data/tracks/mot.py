@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from aeropatch.data.text import parse_number, read_lines, split_fields
+from aeropatch.data.text import parse_number, read_lines, split_row
 from aeropatch.data.tracks.track import UNNAMED_LABEL, Track, Tracks, parse_count
 from aeropatch.errors import InputError
 
@@ -22,8 +22,8 @@ def read_mot(file: Path, shown: Path) -> Tracks:
     labels_file = file.with_name("labels.txt")
     labels = [name for _, name in read_lines(labels_file)] if labels_file.is_file() else []
     groups: dict[tuple[int, int], list[list[float]]] = defaultdict(list)
-    for number, line in read_lines(file):
-        if number == 1 and line.lower().startswith(("frame", '"frame')):
+    for index, (number, line) in enumerate(read_lines(file)):
+        if index == 0 and line.lower().startswith(("frame", '"frame')):
             continue
         frame, track_id, *box, flag, class_id, seen = _row(line, labels, f"{shown}, line {number}")
         if flag:
@@ -41,7 +41,7 @@ def read_mot(file: Path, shown: Path) -> Tracks:
 
 def _row(line: str, labels: list[str], where: str) -> list[float]:
     """Always nine values, with frames counted from 0."""
-    cells = split_fields(line)
+    cells = split_row(line, where).fields
     if len(cells) < 6:
         raise InputError(
             f"{where}: expected MOT's frame, id, left, top, width, height. Give tracks as MOT "
