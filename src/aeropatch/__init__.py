@@ -12,6 +12,10 @@ else:
 
     def __getattr__(name):
         # `from aeropatch import progress` also asks here first, and must find the submodule.
-        if name.startswith("_") or importlib.util.find_spec(f"{__name__}.{name}"):
+        private = name.startswith("_") and name != "__all__"
+        if private or importlib.util.find_spec(f"{__name__}.{name}"):
             raise AttributeError(name)
         return getattr(importlib.import_module(f"{__name__}.api"), name)
+
+    def __dir__():
+        return __getattr__("__all__")

@@ -157,7 +157,7 @@ def rotated_corners(xywhr: Tensor) -> Tensor:
     along = torch.cat([angle.cos(), angle.sin()], dim=-1) * width / 2
     across = torch.cat([-angle.sin(), angle.cos()], dim=-1) * height / 2
     offsets = [-along - across, along - across, along + across, -along + across]
-    return center[..., None, :] + torch.stack(offsets, dim=-2)
+    return torch.stack(offsets, dim=-2).add(center[..., None, :])
 
 
 def envelope_intersection(first: Tensor, second: Tensor) -> Tensor:

@@ -163,7 +163,7 @@ def read_picture(path: Path) -> tuple[Picture, dict[str, str]]:
 def _masked(picture: Picture, mask_path: Path) -> Picture:
     mask, _ = read_picture(mask_path)
     shape = mask[..., 3] if mask[..., 3].min() < 255 else mask[..., :3].max(-1)
-    alpha = Image.fromarray(shape).resize(picture.shape[1::-1], Image.Resampling.BOX)
+    alpha = np.asarray(Image.fromarray(shape).resize(picture.shape[1::-1], Image.Resampling.BOX))
     if not np.any(alpha):
         raise InputError(f"{mask_path} cuts away the whole piece. Paint what is printed white.")
     return np.dstack([picture[..., :3], alpha])

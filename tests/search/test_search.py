@@ -1,5 +1,6 @@
 import copy
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -77,9 +78,8 @@ def test_seconds_cover_the_whole_search(monkeypatch):
 def test_a_detector_with_global_context_gets_whole_images():
     class Global(RedSquareDetector):
         def candidates(self, images):
-            return super().candidates(
-                images - images[:, :1].mean() * (torch.arange(3) == 0)[:, None, None].to(images)
-            )
+            found = super().candidates(images)
+            return replace(found, class_logits=found.class_logits - 50 * images[:, 0].mean() + 5)
 
     assert search(Global(), steps=2).origin.windows_px == (None,)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import cast
 
 from aeropatch import distributed
 from aeropatch.data import Dataset, training_split
@@ -45,7 +46,8 @@ def optimize(
     """
     settings = settings or SearchSettings()
     threat, dataset = settings.resolved_threat(), open_data(data, settings)
-    sources = detector if isinstance(detector, list | tuple) else [detector]
+    several = isinstance(detector, Sequence) and not isinstance(detector, str)
+    sources = cast("Sequence[DetectorSource]", detector if several else [detector])
     detectors = [require_gradients(open_detector(source, settings)) for source in sources or [None]]
     held_out = None if val is None else with_truth(open_data(val, settings), detectors[0])
     train, validation = training_split(with_truth(dataset, detectors[0]), held_out)

@@ -152,7 +152,7 @@ def _lay_out(sites: Sites, threat: Threat, turn: Floats, scale: Floats) -> Place
 
 def _size_px(piece: Piece, sites: Sites) -> Floats:
     if piece.size_m:
-        return sites.px_per_m[:, None] * np.array(piece.size_m)
+        return np.outer(sites.px_per_m, piece.size_m)
     shape = np.array(piece.pixels) / np.sqrt(np.prod(piece.pixels))
     return np.asarray(sites.sizes_px[:, None] * np.sqrt(piece.area_share or 0) * shape)
 

@@ -85,7 +85,12 @@ class Batch:
             return victim.window_candidates(images).moved(back)
         candidates = victim.window_candidates(_resized(images, sizes * shrink, self.side_px))
         to_view = _padded(list(np.tile(sizes / self.side_px, 2)[:, None]))
-        return replace(candidates, xyxy=candidates.xyxy * to_view)
+        own = candidates.class_xyxy
+        return replace(
+            candidates,
+            xyxy=candidates.xyxy * to_view,
+            class_xyxy=None if own is None else own * to_view[:, :, None],
+        )
 
 
 def _resized(images: Tensor, sizes: NDArray[Any], side_px: int) -> Tensor:

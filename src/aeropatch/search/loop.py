@@ -139,7 +139,7 @@ class Search:
         )
         total = _balanced(pulls)
         self._gradient_size += total[0].nan_to_num().abs().sum()
-        gradients = torch.autograd.grad([*textures, penalty], contender.variables, [*total, None])  # type: ignore[list-item]
+        gradients = torch.autograd.grad([*textures, penalty], contender.variables, [*total, None])
         return list(gradients), torch.stack(losses).mean() + penalty.detach()
 
     def _check_gradients(self) -> None:

@@ -29,14 +29,14 @@ def blotches(size: tuple[int, int], views: Sequence[View], rng: np.random.Genera
 
 def small_object(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
     """A real object shrunk onto the piece, which draws the detector's box away from its host."""
-    view = views[rng.integers(len(views))]
+    view = views[int(rng.integers(len(views)))]
     corners = view.corners[rng.choice(np.flatnonzero(view.scored))]
     return _stretched(resized(_cut(view, corners.min(0), corners.max(0)), size))
 
 
 def scenery(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
     """A random part of a real image."""
-    view = views[rng.integers(len(views))]
+    view = views[int(rng.integers(len(views)))]
     side = np.ptp(view.corners[view.scored][0], axis=0).max() * rng.uniform(0.3, 1)
     low = rng.uniform(0, 1, 2) * (np.array(view.pixels.shape[1::-1]) - side)
     return _stretched(resized(_cut(view, low, low + side), size))
@@ -50,5 +50,5 @@ def _cut(view: View, low: np.ndarray, high: np.ndarray) -> Tensor:
 
 def _stretched(colors: Tensor) -> Tensor:
     """At full contrast, as every strong patch ends up."""
-    low, high = colors.flatten().quantile(torch.tensor([0.1, 0.9]))
+    low, high = colors.quantile(0.1), colors.quantile(0.9)
     return ((colors - low) / (high - low).clamp(min=0.05)).clamp(0, 1)
