@@ -10,6 +10,9 @@ from aeropatch.hardware import default_device
 BOX_WEIGHT = 2.0
 BOX_TOLERANCE = 0.05
 """In box sides. Smaller errors are pulled in gently, so that boxes settle instead of jittering."""
+TEMPERATURE = 2.0
+"""Above 1, a decoy is pushed far below the threshold and not just under it, which leaves a margin
+for patches that the pool never held."""
 MIN_MASS = 10.0
 PROBE_SIDE_PX = 256
 
@@ -40,13 +43,14 @@ def has_fixed_candidates(detector: Windowed) -> bool:
 
 
 def _divergence(logits: Tensor, wanted_logits: Tensor) -> Tensor:
-    """Kullback-Leibler, between the Bernoulli distributions."""
+    """Kullback-Leibler, between the Bernoulli distributions, softened."""
+    logits, wanted_logits = logits / TEMPERATURE, wanted_logits / TEMPERATURE
     wanted = wanted_logits.sigmoid()
     cross_entropy, entropy = (
         functional.binary_cross_entropy_with_logits(one, wanted, reduction="none")
         for one in (logits, wanted_logits)
     )
-    return cross_entropy - entropy
+    return TEMPERATURE * (cross_entropy - entropy)
 
 
 def _box_errors(student: Candidates, teacher: Candidates) -> Tensor:

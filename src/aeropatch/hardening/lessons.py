@@ -1,7 +1,9 @@
 """Training batches: the same crops clean and under the adversary's patches."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +35,11 @@ SHARES = (0.35, 0.35, 0.1, 0.1)
 clean."""
 CROP_SHARE = 0.7
 """Of plain training's side: only pixels near a patch have anything new to teach."""
-DISTANT_PERIOD, DISTANT_ZOOM = 7, 0.5
+DISTANT_SHARE, DISTANT_ZOOM = 0.15, 0.5
 """Some batches are seen from higher up. Patches often show a small object, and the model must not
 answer that by ignoring real ones."""
+BROAD_SHARE = 0.25
+"""Of the batches: cut from any image, around any class. The rest go to the target, however rare."""
 GROUND_SHARE = 0.15
 """Patches on empty ground, for each object."""
 SCALE_SLACK = (0.9, 1.2)
@@ -55,7 +59,7 @@ class Lesson:
     clean: Tensor
     patched: Tensor
     truth: list[Boxes]
-    """On the CPU."""
+    """The target class and ignored regions, on the CPU."""
     staging: Staging
     textures: Textures
 
@@ -82,12 +86,22 @@ class Lessons:
         seed: int,
         scratch: Path | None = None,
     ) -> None:
-        self._detector, self._target, self._seed, self._zoom = detector, target, seed, 1.0
+        self._target, self._seed = target, seed
+        self._kept_labels = torch.tensor([target.label_id, -1])
         patchable = [(threat, _patchable(samples, target, threat)) for threat in threats]
         self._loosened = {threat: _loosened(threat, own, target) for threat, own in patchable}
-        roomy_px = fitting_crop_px(samples, detector.input_scale)
+        focused = _focused(samples, target)
+        roomy_px = fitting_crop_px(focused, detector.input_scale)
         crop_px = max(32 * round(CROP_SHARE * roomy_px / 32), 96)
-        self._crops = CropBatches(samples, self._scale, crops=crops, crop_px=crop_px, seed=seed)
+        cut = partial(CropBatches, input_scale=detector.input_scale, crops=crops, crop_px=crop_px)
+        near = cut(focused, seed=seed)
+        distant = copy.copy(near)  # They share their decoded images.
+        distant.input_scale = partial(_distant_scale, detector)
+        self._streams = (
+            near,
+            distant,
+            near if focused == list(samples) else cut(samples, seed=seed),
+        )
         self._adversary = Adversary(
             patchable, detector, target, fallback_side_px=roomy_px, seed=seed, scratch=scratch
         )
@@ -101,13 +115,10 @@ class Lessons:
                 self._adversary.opponent.become(learner())
                 self._snapshot_step = step
             squad = self._adversary.attack(step, rng)
-            self._zoom = DISTANT_ZOOM if rng.integers(DISTANT_PERIOD) == 0 else 1.0
-            images, truth = self._crops(step)
+            shares = (1 - DISTANT_SHARE - BROAD_SHARE, DISTANT_SHARE, BROAD_SHARE)
+            images, labelled = self._streams[rng.choice(len(shares), p=shares)](step)
+            truth = [boxes[torch.isin(boxes.labels, self._kept_labels)] for boxes in labelled]
             return self._pasted(images.to(default_device(), non_blocking=True), truth, squad, rng)
-
-    def _scale(self, width: int, height: int) -> tuple[float, float]:
-        x, y = self._detector.input_scale(width, height)
-        return x * self._zoom, y * self._zoom
 
     def _pasted(self, images: Tensor, truth: list[Boxes], squad: Squad, rng: Generator) -> Lesson:
         threat = self._loosened[squad.threat]
@@ -123,6 +134,23 @@ class Lessons:
             _resized(staging.render(images.clone(), pasted), images) for pasted in (None, textures)
         )
         return Lesson(clean, patched, truth, staging, textures)
+
+
+def _distant_scale(detector: Windowed, width: int, height: int) -> tuple[float, float]:
+    x, y = detector.input_scale(width, height)
+    return x * DISTANT_ZOOM, y * DISTANT_ZOOM
+
+
+def _focused(samples: Sequence[Sample], target: Target) -> list[Sample]:
+    """The images that show the target, without the labels of other classes."""
+    focused = []
+    for sample in samples:
+        own = sample.labels[np.isin(sample.labels.class_ids, (target.label_id, -1))]
+        if not own.ignore.all():
+            focused.append(
+                sample if len(own) == len(sample.labels) else replace(sample, labels=own)
+            )
+    return focused
 
 
 def _patchable(samples: Sequence[Sample], target: Target, threat: Threat) -> list[Sample]:

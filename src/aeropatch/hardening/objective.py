@@ -27,7 +27,7 @@ DOUBTFUL_SCORE = 0.15
 
 
 class Student:
-    """`labelled` holds the classes that the data labels. The teacher speaks for the others."""
+    """Under either method, the teacher speaks for every class but `class_id`."""
 
     def __init__(
         self,
@@ -35,13 +35,13 @@ class Student:
         lessons: Lessons,
         val: Sequence[Sample],
         method: Method,
-        labelled: Sequence[int],
+        class_id: int,
     ) -> None:
         self._detector, self._lessons, self._val = detector, lessons, val
         self._teacher = fastest(detector)
         self.distills = method == "teacher" and has_fixed_candidates(self._teacher)
-        self._labelled = torch.tensor(list(labelled), dtype=torch.int64, device=default_device())
-        self.clean_ap50 = mean_ap50(detector, val)
+        self._class_id = class_id
+        self._clean_ap50 = mean_ap50(detector, val)
 
     @property
     def objective(self) -> Objective[int]:
@@ -56,7 +56,7 @@ class Student:
             wanted = self._teach(lesson.clean)
             return distillation_loss(student.window_candidates(lesson.patched), wanted)
         truth = [boxes.to(default_device()) for boxes in lesson.truth]
-        if len(self._labelled) < len(self._detector.class_names):
+        if len(self._detector.class_names) > 1:
             found = self._teach(lesson.clean).detections(DOUBTFUL_SCORE)
             truth = [self._completed(*pair) for pair in zip(truth, found, strict=True)]
         return batch_loss(self._detector, network, Batch(lesson.patched, truth))
@@ -67,7 +67,7 @@ class Student:
             return self._teacher.window_candidates(clean)
 
     def _completed(self, truth: Boxes, found: Boxes) -> Boxes:
-        others = found[~torch.isin(found.labels, self._labelled)]
+        others = found[found.labels != self._class_id]
         ignore = torch.cat([truth.ignored, others.confidence < OPERATING_SCORE])
         return replace(Boxes.concatenate([truth, others]), scores=None, ignore=ignore)
 
@@ -77,7 +77,7 @@ class Student:
         The pool is no fair judge: a model scores best on it just when it has fallen behind.
         """
         ap50 = mean_ap50(self._detector.with_network(network), self._val)
-        return min(ap50 - self.clean_ap50 + CLEAN_TOLERANCE, 0)
+        return min(ap50 - self._clean_ap50 + CLEAN_TOLERANCE, 0)
 
 
 def _freeze_statistics(network: nn.Module) -> None:

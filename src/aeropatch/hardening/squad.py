@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -37,6 +37,8 @@ RIDERS = (Role("ap", 100), Role("hide", 260), Role("ap", 700))
 RETIRED_PATCHES = 256
 UPDATES_BETWEEN_RETIREMENTS = 20
 KEPT_EXAMPLES = 256
+RATE_FACTOR = 2.0
+"""Times the search's own rate: a patch has to keep up with the model in few updates."""
 LATE_RATE_SHARE = 0.6
 """Of the search's cosine schedule. The model keeps moving, so a patch must never quite settle."""
 
@@ -134,7 +136,8 @@ class Squad:
         rng = np.random.default_rng([self._problem.seed, 4, sum(self._births.values())])
         self._births[goal] += 1
         artworks = self._artworks(recipe.starts[index % len(recipe.starts)], recipe, rng)
-        return Contender(artworks, index % len(recipe.losses), recipe)
+        hasty = replace(recipe, rate=RATE_FACTOR * recipe.rate)
+        return Contender(artworks, index % len(recipe.losses), hasty)
 
     def _artworks(self, start: starts.Start, recipe: Recipe, rng: Generator) -> list[Artwork]:
         threat, sizes = self.threat, self._problem.color_sizes(recipe.density)

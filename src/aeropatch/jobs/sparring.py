@@ -17,6 +17,10 @@ from aeropatch.training.validation import affordable
 
 VALIDATION_THRIFT = 0.5
 """Validation only guards the run here, so it gets this share of what plain training gives it."""
+SEEN_NOTE = (
+    "The test images were kept out of this training. If the detector was fitted to them earlier, "
+    "its figures are flattered: give --test images that it has never seen."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,7 @@ class Sparring:
     def describe(self) -> dict[str, object]:
         """JSON values that tell this run from any other."""
         return {
-            "settings": self.settings.model_dump(mode="json"),
+            "settings": self.settings.model_dump(mode="json", exclude={"fail_under"}),
             "threats": [audit.resolved_threat().fingerprint for audit in self.settings.audits()],
             "data": [part.fingerprint for part in self.splits],
             "detector": identify(self.detector).model_dump(mode="json"),
@@ -89,6 +93,8 @@ def open_splits(
     if test is not None:
         return Splits(*training_split(data, val), evaluation_split(test))
     own = three_way_split(data)
+    if not any(sample.split in ("val", "test") for sample in data.samples):
+        own = own._replace(test=own.test.subset(own.test.samples, SEEN_NOTE))
     if val is None:
         return own
     drawn_val = [] if any(s.split == "val" for s in data.samples) else own.val.samples
@@ -99,14 +105,13 @@ def open_splits(
 
 def protect_detector(source: object, out: Path) -> None:
     """Refuses an `out` that is the detector's file, lies in its folder, or is its other half."""
-    if not isinstance(source, Path | str) or not out.exists():
+    if not isinstance(source, Path | str):
         return
     for path in {Path(source).expanduser(), Path(str(source).rpartition("+")[2])}:
         files = [path, path.with_suffix(".weights"), path.with_suffix(".cfg")] if path.name else []
-        if any(file.exists() and out.samefile(file) for file in files) or (
-            path.is_dir() and out.parent.samefile(path)
-        ):
-            raise InputError(f"{out} is the detector given, and stays as it is. Use another --out.")
+        is_it = out.exists() and any(file.exists() and out.samefile(file) for file in files)
+        if is_it or (path.is_dir() and out.parent.resolve() == path.resolve()):
+            raise InputError(f"{out} would change the detector given. Use another --out.")
 
 
 def require_finite(outcome: Outcome, schedule: Schedule, out: Path) -> None:
