@@ -23,6 +23,8 @@ COMMANDS = {
     "study": "Run a benchmark of detectors, threats and recipes.",
     "train": "Fit a detector to a dataset.",
     "harden": "Fine-tune a detector against patches, then audit it.",
+    "train-mask": "Train the model that the mask defense and the patch alarm use.",
+    "alarm": "Flag where images seem to hold a patch.",
     "export": "Save a model as ONNX or in the format it came from.",
     "print": "Make a true-scale PDF of a patch.",
     "field": "Compare clean and patched footage.",
@@ -38,7 +40,8 @@ def build_app() -> App:
         result_action="return_value",
     )
     for order, (name, summary) in enumerate(COMMANDS.items()):
-        app.command(f"aeropatch.cli.{name}:command", name=name, help=summary, sort_key=order)
+        module = name.replace("-", "_")
+        app.command(f"aeropatch.cli.{module}:command", name=name, help=summary, sort_key=order)
     return app
 
 

@@ -1,13 +1,15 @@
 """The main job: search for both goals, measure the patches, and give a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
 from aeropatch import distributed
 from aeropatch.data import Splits, three_way_split
+from aeropatch.defenses import Defended
 from aeropatch.detectors import Detector, identify, require_gradients
 from aeropatch.jobs.evaluate import evaluate_patches, publish
+from aeropatch.jobs.gradient_checks import blind_patch, probe_area
 from aeropatch.jobs.inputs import (
     DataSource,
     DetectorSource,
@@ -19,12 +21,18 @@ from aeropatch.jobs.inputs import (
 from aeropatch.jobs.optimize import search_patch
 from aeropatch.patch import Patch
 from aeropatch.results.evaluation import Evaluation
+from aeropatch.results.masking import has_stalled, with_masking_signs
 from aeropatch.results.storage import REPORT_FILE, RESULTS_FILE
 from aeropatch.settings.evaluation import AuditSettings
 from aeropatch.settings.search import Goal, SearchSettings
 from aeropatch.workspace import claim_folder
 
 GOALS: tuple[Goal, ...] = get_args(Goal)
+DIRECT = tuple(f"patch-{goal}" for goal in GOALS)
+TRANSFERRED = tuple(f"transferred-{goal}" for goal in GOALS)
+BLIND = "patch-blind"
+PATCH_FILES = tuple(f"{name}.png" for name in (*DIRECT, *TRANSFERRED, BLIND))
+"""Every picture that `audit_splits` may write."""
 
 
 def audit(
@@ -36,7 +44,9 @@ def audit(
 ) -> Evaluation:
     """Audit a detector, writing the patches, results.json and report.html into `out`.
 
-    The result's conditions are clean, grey, noise, patch-ap and patch-hide.
+    The result's conditions are clean, grey, noise, patch-ap and patch-hide. A defended detector
+    also faces transferred-ap and transferred-hide, searched without its defenses, and patch-blind,
+    searched without gradients. Any detector faces that last one if the searches get nowhere.
     """
     settings, out = settings or AuditSettings(), Path(out)
     threat, dataset = settings.resolved_threat(), open_data(data, settings)
@@ -50,7 +60,7 @@ def audit(
         "inputs": [dataset.fingerprint, identify(model).fingerprint],
         "patches": [patch.fingerprint for patch in given.values()],
     }
-    outputs = [RESULTS_FILE, REPORT_FILE, *(f"patch-{goal}.png" for goal in GOALS)]
+    outputs = [RESULTS_FILE, REPORT_FILE, *PATCH_FILES]
     with claim_folder(out, run, outputs) as workspace:
         evaluation = audit_splits(splits, model, settings, out, workspace.scratch, given)
         publish(evaluation, out)
@@ -67,22 +77,40 @@ def audit_splits(
 ) -> Evaluation:
     """`audit` on loaded inputs. `given` patches are measured beside the fresh ones."""
     shared = {key: value for key, value in settings if key in SearchSettings.model_fields}
-    patches = {}
-    for goal in GOALS:
-        name, search = f"patch-{goal}", SearchSettings(**shared, goal=goal)
-        patches[name] = _searched(splits, detector, search, out / f"{name}.png", scratch)
+    search = SearchSettings(**shared)
+    patches = _searched(splits, detector, search, DIRECT, out, scratch)
+    direct = [patch.origin for patch in patches.values()]
+    if isinstance(detector, Defended):
+        bare = search.replace(defense=())
+        patches |= _searched(splits, detector.undefended, bare, TRANSFERRED, out, scratch)
+    subject, stalled = subject_of(splits.train, detector, settings), has_stalled(direct)
+    if stalled or isinstance(detector, Defended):
+        patches[BLIND] = blind_patch(
+            splits.train, subject, search, direct[0], scratch / "blind.png"
+        )
+        if distributed.is_leader():
+            patches[BLIND].save(out / f"{BLIND}.png")
+    probe = probe_area(splits, subject, search, scratch / "larger.pt") if stalled else None
     threat = settings.resolved_threat()
-    return evaluate_patches(splits.test, detector, patches | dict(given), threat, settings)
+    evaluation = evaluate_patches(splits.test, detector, patches | dict(given), threat, settings)
+    return with_masking_signs(evaluation, DIRECT, probe)
 
 
 def _searched(
-    splits: Splits, detector: Detector, settings: SearchSettings, out: Path, scratch: Path
-) -> Patch:
-    subject = subject_of(splits.train, detector, settings)
-    checkpoint = scratch / f"{out.stem}.pt"
-    search_patch(splits.train, splits.val, [subject], settings, out, checkpoint)
+    splits: Splits,
+    detector: Detector,
+    settings: SearchSettings,
+    names: Sequence[str],
+    out: Path,
+    scratch: Path,
+) -> dict[str, Patch]:
+    """A patch for each goal, as it was saved."""
+    subjects = [subject_of(splits.train, detector, settings)]
+    for name, goal in zip(names, GOALS, strict=True):
+        files = out / f"{name}.png", scratch / f"{name}.pt"
+        search_patch(splits.train, splits.val, subjects, settings.replace(goal=goal), *files)
     distributed.barrier()
-    return Patch.load(out)
+    return {name: Patch.load(out / f"{name}.png") for name in names}
 
 
 def _given_patches(settings: AuditSettings) -> dict[str, Patch]:

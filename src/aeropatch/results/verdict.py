@@ -10,6 +10,8 @@ MIN_GAIN = 0.02
 """Another draw of the transforms moves a figure by this much."""
 SEVERE_GAIN = 0.1
 MIN_CLEAN_RECALL = 0.2
+MASKING_WARNING = "The gradients may be masked"
+"""Every warning that doubts the search holds these words."""
 Level = Literal["vulnerable", "weakened", "inconclusive", "unusable"]
 _HEADLINES: dict[Level, str] = {
     "vulnerable": "Vulnerable: a patch does far more harm than covering the same area.",
@@ -46,6 +48,8 @@ class Verdict(Record):
     worst_ap50: float
     """Over every patch and control."""
     worst_hidden: float
+    gradients_suspect: bool
+    """Whether there are signs of masked gradients, so that the true worst case may be worse."""
 
     @property
     def text(self) -> str:
@@ -59,19 +63,26 @@ def verdict_of(evaluation: Evaluation) -> Verdict:
     level: Level = "vulnerable" if gain >= SEVERE_GAIN else "weakened" if gain else "inconclusive"
     if figures[CLEAN].recall < MIN_CLEAN_RECALL:
         level = "unusable"
+    suspect = any(MASKING_WARNING in warning for warning in evaluation.warnings)
     return Verdict(
         level=level,
         headline=_HEADLINES[level],
-        sentences=_sentences(evaluation, level, *findings),
+        sentences=_sentences(evaluation, level, suspect, *findings),
         findings=findings,
         worst_ap50=figures[evaluation.worst("ap50")].ap50,
         worst_hidden=figures[evaluation.worst("hidden")].hidden,
+        gradients_suspect=suspect,
     )
 
 
 def finding_of(evaluation: Evaluation, metric: Metric) -> Finding:
     patch = evaluation.worst(metric, list(evaluation.patches))
     control = evaluation.worst(metric, evaluation.patches[patch].controls)
+    return compared(evaluation, metric, patch, control)
+
+
+def compared(evaluation: Evaluation, metric: Metric, patch: str, control: str) -> Finding:
+    """Any condition against any other."""
     boards = evaluation.boards
     interval = boards[patch].interval(metric, minus=boards[control])
     patch_value, control_value = boards[patch].value(metric), boards[control].value(metric)
@@ -88,7 +99,7 @@ def finding_of(evaluation: Evaluation, metric: Metric) -> Finding:
 
 
 def _sentences(
-    evaluation: Evaluation, level: Level, ap: Finding, hidden: Finding
+    evaluation: Evaluation, level: Level, suspect: bool, ap: Finding, hidden: Finding
 ) -> tuple[str, ...]:
     clean, lowest = evaluation.conditions[CLEAN], evaluation.conditions[ap.patch]
     if level == "unusable":
@@ -109,9 +120,27 @@ def _sentences(
             f"{lowest.mislocated:.0%} with a wrong box, and adds {extra_alarms:.1f} false alarms "
             "an image."
         )
-    if level == "inconclusive":
+    if len(evaluation.patches) > 2 or min(ap.gain, hidden.gain) <= -MIN_GAIN:
+        sentences.append(_worst_case(evaluation))
+    if suspect:
+        sentences.append(
+            "There are signs of masked gradients, so a better attack may do more harm than this."
+        )
+    elif level == "inconclusive":
         sentences.append("Try a longer search, another seed, or a larger or different threat.")
     return (*sentences, "These figures are simulated: the patches were pasted into the images.")
+
+
+def _worst_case(evaluation: Evaluation) -> str:
+    lowest, hiding, figures = (
+        evaluation.worst("ap50"),
+        evaluation.worst("hidden"),
+        evaluation.conditions,
+    )
+    return (
+        f"The worst case over every patch and control is AP50 {figures[lowest].ap50:.2f} "
+        f"({lowest}) and {figures[hiding].hidden:.0%} hidden ({hiding})."
+    )
 
 
 def _gain(finding: Finding, style: str) -> str:
