@@ -64,6 +64,16 @@ def test_a_batch_depends_only_on_seed_step_and_rank(monkeypatch):
     assert not torch.equal(used(2).images, alone)
 
 
+def test_cutting_ahead_for_a_gpu_gives_the_same_batches_in_any_order():
+    sample = white_box_on_black(200, 200, (80, 80, 110, 100))
+    plain, ahead = CropBatches([sample], native), CropBatches([sample], native)
+    ahead.looks_ahead = True
+    for step in (0, 1, 2, 7, 7, 8, 1):
+        expected, batch = plain(step), ahead(step)
+        assert torch.equal(batch.images, expected.images)
+        assert torch.equal(batch.truth[-1].corners, expected.truth[-1].corners)
+
+
 def test_crops_follow_the_size_at_which_the_detector_sees_objects():
     sample = white_box_on_black(600, 600, (100, 100, 300, 200))
     assert fitting_crop_px([sample], native) == 320

@@ -1,6 +1,7 @@
 """Training batches: augmented crops around objects, and some background."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from aeropatch.training.pool import ImagePool
 
 InputScale = Callable[[int, int], tuple[float, float]]
 """An image's width and height to the x and y factors by which the detector resizes it."""
+_Cut = tuple[Pixels, list[Boxes]]
 
 BACKGROUND_SHARE = 0.3
 MAX_ZOOM = 1.4
@@ -55,15 +57,28 @@ class CropBatches:
         self.input_scale, self.seed, self.device = input_scale, seed, device
         self.mosaics = -(-crops // CROPS_PER_MOSAIC)
         self.crop_px = crop_px or fitting_crop_px(samples, input_scale)
+        # On a CPU, a thread that cuts the next batch would only take cores from this one.
+        self.looks_ahead = torch.device(device).type != "cpu"
         self._pool = ImagePool(samples, seed)
+        self._cutter = ThreadPoolExecutor(1)  # One, as the pool is not thread-safe.
+        self._next: dict[tuple[int, int], Future[_Cut]] = {}
 
     def __call__(self, step: int) -> Batch:
-        random = np.random.default_rng([self.seed, step, distributed.rank()])
+        cut = self._cut_ahead if self.looks_ahead else self._cut
+        pixels, truth = cut(step, distributed.rank())
+        return Batch(as_tensor(pixels, self.device), [boxes.to(self.device) for boxes in truth])
+
+    def _cut_ahead(self, step: int, rank: int) -> _Cut:
+        current = self._next.get((step, rank)) or self._cutter.submit(self._cut, step, rank)
+        self._next = {(step + 1, rank): self._cutter.submit(self._cut, step + 1, rank)}
+        return current.result()
+
+    def _cut(self, step: int, rank: int) -> _Cut:
+        random = np.random.default_rng([self.seed, step, rank])
         count = self.mosaics * CROPS_PER_MOSAIC
         drawn = self._pool.draw(count, step * count, random)
         mosaics = [self._mosaic(drawn[n :: self.mosaics], random) for n in range(self.mosaics)]
-        images = as_tensor(np.stack([pixels for pixels, _ in mosaics]), self.device)
-        return Batch(images, [truth.to(self.device) for _, truth in mosaics])
+        return np.stack([pixels for pixels, _ in mosaics]), [truth for _, truth in mosaics]
 
     def _mosaic(self, samples: Sequence[Sample], random: Generator) -> tuple[Pixels, Boxes]:
         side = self.crop_px

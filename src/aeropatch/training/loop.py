@@ -20,6 +20,7 @@ WARMUP_SHARE = 0.03
 FINAL_RATE_SHARE = 0.02
 MAX_GRADIENT_NORM = 5.0
 CHECKPOINT_EVERY_S = 20.0
+"""Times the seconds that saving takes, where a large network needs more than one."""
 VALIDATIONS = 8
 MIN_STEPS_BETWEEN_VALIDATIONS = 50
 MAX_VALIDATION_SHARE = 0.08
@@ -98,6 +99,7 @@ class _Run(Generic[AnyBatch]):
         self.state = TrainingState(network)
         self.state.restore(checkpoint)
         self.steps, self._saved_at_s = self.state.history.steps, self.state.history.seconds
+        self._saving_s = 0.0
         self._clock_zero = started - self.state.history.seconds
 
     @property
@@ -120,7 +122,7 @@ class _Run(Generic[AnyBatch]):
                 if loss is None:
                     return False
                 update(share_done, f"step {self.steps}, loss {loss:.3f}")
-                if self.seconds - self._saved_at_s >= CHECKPOINT_EVERY_S:
+                if self.seconds - self._saved_at_s >= CHECKPOINT_EVERY_S * max(self._saving_s, 1):
                     self._save()
 
     def _plan(self) -> tuple[float, bool]:
@@ -185,6 +187,7 @@ class _Run(Generic[AnyBatch]):
         self.state.history = self.state.history.replace(steps=self.steps, seconds=self.seconds)
         if self.checkpoint is not None:
             self.state.save(self.checkpoint)
+        self._saving_s = self.seconds - self._saved_at_s
 
 
 _NEVER = Validation(step=0, seconds=0, score=0)

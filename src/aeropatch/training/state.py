@@ -46,6 +46,7 @@ class TrainingState:
         self.live.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.live).eval()
         self.best = copy.deepcopy(self.average)
+        self._average_and_live = float_tensors(self.average), float_tensors(self.live)
         self.history = History()
         if not any(weight.requires_grad for weight in self.live.parameters()):
             self.live.requires_grad_(True)
@@ -65,8 +66,7 @@ class TrainingState:
 
     @torch.no_grad()
     def update_average(self, steps_done: int) -> None:
-        share = _newest_share(steps_done)
-        torch._foreach_lerp_(float_tensors(self.average), float_tensors(self.live), share)
+        torch._foreach_lerp_(*self._average_and_live, _newest_share(steps_done))
 
     def save(self, path: Path) -> None:
         if distributed.is_leader():
