@@ -32,7 +32,6 @@ FULL_TRUNKS = {
     "faster-rcnn": Trunk(RESNET_50, (1, 2, 3, 4)),
     "swin": Trunk(SWIN_TINY, (0, 1, 2, 3)),
 }
-ASPECT_RATIOS = (0.5, 1.0, 2.0)
 POOLED_CELLS = 7
 
 
@@ -61,9 +60,11 @@ def build(family: str, light: bool, class_count: int, pretrained: bool) -> nn.Mo
 
 @torch.no_grad()
 def _ssd(backbone: ExtraLayers, class_count: int) -> nn.Module:
-    anchors = _anchors(backbone.strides, (3, 4.5))
+    anchors = _anchors(backbone.strides, (3, 4.5), (2 / 3, 1, 3 / 2))
     # The size only configures torchvision's own resizing, which is never run.
     model = SSD(backbone, anchors, size=(512, 512), num_classes=class_count + 1)
+    # With the usual 10 and 5, boxes move too little in a short run, and duplicates survive NMS.
+    model.box_coder.weights = (3.0, 3.0, 2.0, 2.0)
     for conv in (
         *model.head.regression_head.module_list,
         *model.head.classification_head.module_list,
@@ -79,7 +80,7 @@ def _faster_rcnn(backbone: Pyramid, light: bool, class_count: int) -> nn.Module:
     hidden, levels = (256, 1) if light else (1024, len(backbone.strides) - 1)
     model = FasterRCNN(
         backbone,
-        rpn_anchor_generator=_anchors(backbone.strides, (4,) if light else (6,)),
+        rpn_anchor_generator=_anchors(backbone.strides, (4,) if light else (6,), (0.5, 1, 2)),
         rpn_pre_nms_top_n_train=200 if light else 1000,
         rpn_post_nms_top_n_train=96 if light else 256,
         rpn_pre_nms_top_n_test=1500 if light else 3000,
@@ -95,7 +96,9 @@ def _faster_rcnn(backbone: Pyramid, light: bool, class_count: int) -> nn.Module:
     return model  # type: ignore[no-any-return]
 
 
-def _anchors(strides: Sequence[int], sides_in_strides: Sequence[float]) -> nn.Module:
+def _anchors(
+    strides: Sequence[int], sides_in_strides: Sequence[float], aspect_ratios: Sequence[float]
+) -> nn.Module:
     sizes = tuple(tuple(side * stride for side in sides_in_strides) for stride in strides)
-    generator: nn.Module = AnchorGenerator(sizes, (ASPECT_RATIOS,) * len(sizes))
+    generator: nn.Module = AnchorGenerator(sizes, (tuple(aspect_ratios),) * len(sizes))
     return generator
