@@ -6,7 +6,7 @@ import numpy as np
 
 from aeropatch.evaluation.measure import Trial
 from aeropatch.render.placement import MIN_USEFUL_SIDE_PX, find_sites, place
-from aeropatch.results.evaluation import CLEAN, Evaluation
+from aeropatch.results.evaluation import CLEAN, Evaluation, ImageRecord
 from aeropatch.sample import Sample
 
 LOW_RECALL = 0.7
@@ -17,7 +17,9 @@ FEW_SCENES = 5
 def cautions(evaluation: Evaluation, trial: Trial, samples: Sequence[Sample]) -> list[str]:
     return [
         *_of_truth(evaluation),
-        *_of_pieces(evaluation, trial, samples),
+        *of_recall(evaluation.conditions[CLEAN].recall),
+        *of_size(evaluation.images),
+        *of_pieces(evaluation.images, trial, samples),
         *_of_patches(evaluation),
     ]
 
@@ -28,19 +30,27 @@ def _of_truth(evaluation: Evaluation) -> Iterator[str]:
             "The truth is model-labelled: the detector's own clean detections. Clean AP is perfect "
             "by definition, and objects that it never finds are not counted."
         )
-    if (recall := evaluation.conditions[CLEAN].recall) < LOW_RECALL:
+
+
+def of_recall(recall: float) -> Iterator[str]:
+    if recall < LOW_RECALL:
         yield (
             f"The detector finds only {recall:.0%} of the clean objects. Check --target and "
             "--input-size: `aeropatch check DATA --detector D` helps."
         )
-    objects = sum(len(image.patched) for image in evaluation.images)
-    scenes = len({image.scene for image in evaluation.images})
+
+
+def of_size(images: Sequence[ImageRecord]) -> Iterator[str]:
+    objects = sum(len(image.patched) for image in images)
+    scenes = len({image.scene for image in images})
     if objects < FEW_OBJECTS or scenes < FEW_SCENES:
         yield f"The figures are rough: the test set is small ({objects} objects, {scenes} scenes)."
 
 
-def _of_pieces(evaluation: Evaluation, trial: Trial, samples: Sequence[Sample]) -> Iterator[str]:
-    patched = np.concatenate([image.patched for image in evaluation.images])
+def of_pieces(
+    images: Sequence[ImageRecord], trial: Trial, samples: Sequence[Sample]
+) -> Iterator[str]:
+    patched = np.concatenate([image.patched for image in images])
     if skipped := int(len(patched) - patched.sum()):
         yield (
             f"{skipped} of {len(patched)} objects got no patch, because a piece would cover a "
