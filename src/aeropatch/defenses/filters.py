@@ -5,14 +5,14 @@ All are local: a window is filtered as it would be within its image, so a search
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from aeropatch.defenses.gradients import step, straight_through
+from aeropatch.defenses.gradients import step
 from aeropatch.render.capture import LUMA, jpeg
 from aeropatch.schema import Record
 
@@ -43,14 +43,27 @@ class Median(Record):
 
     def __call__(self, images: Tensor) -> Tensor:
         padded = functional.pad(images, [self.side_px // 2] * 4, mode="replicate")
-        levels = _shifted(padded.detach().mul(255).round_().clamp_(0, 255).byte(), self.side_px)
-        middle = _middle(levels)
-        median = middle.to(images.dtype).div_(255)
-        if not padded.requires_grad:
-            return median
-        chosen = torch.stack([level == middle for level in levels]).to(images.dtype)
-        mean = (torch.stack(_shifted(padded, self.side_px)) * chosen).sum(0) / chosen.sum(0)
-        return straight_through(median, mean)
+        median: Tensor = _MedianOfPadded.apply(padded, self.side_px)
+        return median
+
+
+class _MedianOfPadded(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, padded: Tensor, side: int) -> Tensor:
+        ctx.levels, ctx.side = padded.mul(255).round_().clamp_(0, 255).byte(), side
+        ctx.middle = _middle(_shifted(ctx.levels, side))
+        median: Tensor = ctx.middle.to(padded.dtype).div_(255)
+        return median
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        """Pixels that tie for the median share its gradient."""
+        chosen = [(level == ctx.middle).byte() for level in _shifted(ctx.levels, ctx.side)]
+        share = gradient / sum(chosen[1:], chosen[0])
+        total = torch.zeros_like(ctx.levels, dtype=gradient.dtype)
+        for part, is_chosen in zip(_shifted(total, ctx.side), chosen, strict=True):
+            part.addcmul_(share, is_chosen.to(share.dtype))
+        return total, None
 
 
 def _shifted(padded: Tensor, side: int) -> list[Tensor]:

@@ -107,7 +107,7 @@ def _rehearsed(
 
 
 def _caught(found: Boxes, placed: Placements, pieces: int, sample: Sample) -> tuple[bool, ...]:
-    """A flag is on a piece if either holds the other's center. Pieces off the image do not count."""
+    """A flag is on a piece if either holds the other's center. One off the image is left out."""
     outlines = Boxes(torch.tensor(placed.corners).float(), torch.tensor(placed.pieces))
     centers = outlines.centers
     flagged = found.contains(centers).any(0) | outlines.contains(found.centers).any(1)

@@ -47,18 +47,20 @@ def probe_area(
     watched = _patchable(splits.val, subject, larger)[:PROBED_IMAGES]
     if not watched or not _patchable(splits.train, subject, larger):
         return None
-    search = _briefer(settings).replace(threat=larger)
+    search = _briefer(settings).replace(threat=larger, goal="hide")
     patch = search_patch(splits.train, splits.val, [subject], search, checkpoint=checkpoint)
-    ap50 = _ap50s(Trial(subject.detector, subject.target, larger, settings.seed), watched, patch)
-    return AreaProbe(AREA_FACTOR, ap50["patch"], min(ap50[name] for name in CONTROLS))
+    aorr = _reductions(
+        Trial(subject.detector, subject.target, larger, settings.seed), watched, patch
+    )
+    return AreaProbe(AREA_FACTOR, aorr["patch"], max(aorr[name] for name in CONTROLS))
 
 
-def _ap50s(trial: Trial, samples: list[Sample], patch: Patch) -> dict[str, float]:
+def _reductions(trial: Trial, samples: list[Sample], patch: Patch) -> dict[str, float]:
     conditions = {"patch": patch, **controls(trial.threat, trial.seed, like=patch)}
     outcomes = trial.measure(samples, conditions)
     images = [trial.describe(sample) for sample in samples]
     return {
-        name: scoreboard(images, outcomes[name], outcomes[CLEAN]).value("ap50")
+        name: scoreboard(images, outcomes[name], outcomes[CLEAN]).value("aorr")
         for name in conditions
     }
 

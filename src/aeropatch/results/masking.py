@@ -14,20 +14,30 @@ MIN_STEPS = 20
 
 
 class AreaProbe(NamedTuple):
-    """ap50 on validation images, with pieces of `factor` times the area."""
+    """AORR on validation images, with pieces of `factor` times the area.
+
+    AORR, since it moves as soon as scores do, long before AP or the share hidden.
+    """
 
     factor: float
     patch: float
     control: float
-    """The lower of grey and noise."""
+    """The higher of grey and noise."""
 
     @property
     def has_room(self) -> bool:
-        return self.control > SEVERE_GAIN
+        return 1 - self.control > SEVERE_GAIN
 
     @property
     def helped(self) -> bool:
-        return self.control - self.patch >= min(SEVERE_GAIN, self.control / 2)
+        return self.has_room and self.patch - self.control >= SEVERE_GAIN
+
+    @property
+    def text(self) -> str:
+        return (
+            f"At {self.factor:g} times the area, a searched patch takes {self.patch:.0%} off the "
+            f"validation objects' scores, and mere covering {self.control:.0%}."
+        )
 
 
 def has_stalled(searches: Sequence[Origin], margin: float = SEVERE_GAIN) -> bool:
@@ -47,7 +57,9 @@ def with_masking_signs(
     """`direct` names the patches that were searched with the detector's own gradients."""
     signs = [*_rivals(evaluation, direct), *_futility(evaluation, direct, probe)]
     warnings = [f"{MASKING_WARNING}: {sign}" for sign in signs]
-    notes = [_reassurance(probe)] if probe and probe.has_room and probe.helped else []
+    notes = (
+        [f"The search does work on this detector. {probe.text}"] if probe and probe.helped else []
+    )
     return evaluation.replace(
         warnings=(*evaluation.warnings, *warnings), notes=(*evaluation.notes, *notes)
     )
@@ -73,21 +85,11 @@ def _beaten(finding: Finding) -> str:
 def _futility(
     evaluation: Evaluation, direct: Sequence[str], probe: AreaProbe | None
 ) -> Iterator[str]:
-    if probe and probe.has_room and probe.helped:
+    if probe and probe.helped:
         return
     searches = [evaluation.patches[name].origin for name in direct]
     if has_stalled(searches, MIN_GAIN):
         steps = min(search.steps for search in searches)
         yield f"more time does not help. After {steps} steps, no search had beaten its start."
     if probe and probe.has_room:
-        yield (
-            f"more area does not help. At {probe.factor:g} times the area, a searched patch leaves "
-            f"AP50 {probe.patch:.2f} on validation images, and mere covering {probe.control:.2f}."
-        )
-
-
-def _reassurance(probe: AreaProbe) -> str:
-    return (
-        f"The search does work on this detector: at {probe.factor:g} times the area it lowers AP50 "
-        f"on validation images to {probe.patch:.2f}, where mere covering leaves {probe.control:.2f}."
-    )
+        yield f"more area does not help. {probe.text}"
