@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from aeropatch.errors import InputError
 
 MAX_TOML_BYTES = 1 << 20
+MAX_TOML_KEY_PARTS = 200
+"""The parser's memory grows with the square of a dotted key's length."""
 
 
 class Record(BaseModel):
@@ -51,12 +53,16 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise InputError(f"{path} is over 1 MiB, the limit for a settings file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        keys = (line.partition("=")[0] for line in text.splitlines())
+        if any(key.count(".") >= MAX_TOML_KEY_PARTS for key in keys):
+            raise InputError(f"{path} has a key of over {MAX_TOML_KEY_PARTS} parts. Correct it.")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Text needs quotes, and a Windows path needs "
             "'single' ones."

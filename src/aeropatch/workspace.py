@@ -68,11 +68,11 @@ def _claim(
         if marker.exists() and marker.read_bytes() == description.encode():
             log.info("Resuming the unfinished run in %s", state.parent)
         else:
+            if state.exists() and not marker.exists():
+                shutil.rmtree(state)  # Its run stopped before it began, or after it ended.
             moved = _set_aside([*owned, state], archive)
             write_text(marker, description)
-        for path in owned:
-            for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
-                leftover.unlink()
+        _remove_cut_writes(owned)
         distributed.barrier()
         try:
             yield Workspace(state)
@@ -96,6 +96,13 @@ def _locked(path: Path, output: Path) -> Iterator[None]:
         ) from error
     with held:
         yield
+
+
+def _remove_cut_writes(owned: Sequence[Path]) -> None:
+    for path in owned:
+        beside = path.parent.glob(f".{glob.escape(path.name)}.*.partial")
+        for leftover in (*beside, *path.rglob(".*.partial")):
+            leftover.unlink()
 
 
 def _describe(run: Mapping[str, object]) -> str:

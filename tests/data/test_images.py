@@ -97,6 +97,14 @@ def test_named_bands_are_found_among_others(tmp_path, by):
     assert_shows(path, PIXELS)
 
 
+def test_choices_of_bands_and_depth_are_stated(tmp_path):
+    w.put_tiff(tmp_path / "a.tif", BANDS[[0, 1, 2, 0, 1]].astype(np.uint16))
+    assert load_dataset(tmp_path).notes == (
+        "Scaled 1 image from uint16 to 8 bits (a.tif).",
+        "Read bands 1, 2 and 3 as RGB in 1 image of 5 bands (a.tif).",
+    )
+
+
 MERCATOR_60_NORTH = 6378137 * math.log(math.tan(math.radians(75)))
 
 

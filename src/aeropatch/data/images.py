@@ -4,7 +4,7 @@ import struct
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -83,9 +83,11 @@ class Photo(ImageFile):
         return np.asarray(self._kept_decoded().crop((left, top, left + width, top + height)))
 
     def reduced(self, width: int, height: int) -> Pixels:
-        image = self._decode(at_least_px=max(width, height))
-        factor = min(image.width // width, image.height // height) // 2
-        return np.asarray(image.reduce(factor) if factor > 1 else image)
+        # Threads take turns with large images, so that their memory does not add up.
+        with _kept_lock if self.width * self.height > KEPT_PIXELS // 4 else nullcontext():
+            image = self._decode(at_least_px=max(width, height))
+            factor = min(image.width // width, image.height // height) // 2
+            return np.asarray(image.reduce(factor) if factor > 1 else image)
 
     def _decode(self, at_least_px: int | None = None) -> Image.Image:
         with _decoding(self.path), self.path.open("rb") as file:

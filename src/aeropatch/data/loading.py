@@ -73,6 +73,8 @@ def _sample(path: Path, annotation: Annotation, layout: Layout, cleaner: Cleaner
     image, name = open_image(path), path.relative_to(layout.root).as_posix()
     split = layout.images[path] or annotation.split
     gsd_m = annotation.gsd_m or _ground_resolution(image, path, cleaner.tally)
+    for sentence in getattr(image, "assumptions", ()):
+        cleaner.tally.add(sentence, "image", path)
     labels = cleaner.labels(annotation, image)
     return Sample(name, image, labels, name, split, gsd_m, coco_ids=annotation.coco_ids)
 

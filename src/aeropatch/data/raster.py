@@ -36,6 +36,8 @@ class Raster(ImageFile):
     bands: tuple[int, ...]
     """The red, green and blue bands, or the only one, counted from 1."""
     ground: Ground | None
+    assumptions: tuple[str, ...]
+    """How its values become 8-bit RGB, as sentences for `Tally.add`."""
 
     def read(self, region: Region | None = None) -> Pixels:
         region = region or Region(0, 0, self.width, self.height)
@@ -92,7 +94,8 @@ def open_raster(path: Path, driver: str) -> Raster:
             raise unreadable(path, "its pixels are complex numbers")
         placed = file.crs and not file.transform.is_identity and not file.transform.is_degenerate
         ground = Ground(file.crs, file.transform) if placed else None
-        return Raster(path, file.width, file.height, driver, _color_bands(file), ground)
+        bands = _color_bands(file)
+        return Raster(path, file.width, file.height, driver, bands, ground, _assumed(file, bands))
 
 
 @contextmanager
@@ -124,6 +127,16 @@ def _color_bands(file: DatasetReader) -> tuple[int, ...]:
         if all(color in names for color in _COLORS):
             return tuple(names.index(color) + 1 for color in _COLORS)
     return (1, 2, 3) if file.count >= 3 else (1,)
+
+
+def _assumed(file: DatasetReader, bands: tuple[int, ...]) -> tuple[str, ...]:
+    sentences = []
+    if file.dtypes[0] != "uint8":
+        sentences.append(f"Scaled {{}} from {file.dtypes[0]} to 8 bits")
+    if sum(meaning.name != "alpha" for meaning in file.colorinterp) > len(bands):
+        shown = "bands {}, {} and {} as RGB".format(*bands) if len(bands) == 3 else "band 1 as grey"
+        sentences.append(f"Read {shown} in {{}} of {file.count} bands")
+    return tuple(sentences)
 
 
 def _palette(file: DatasetReader) -> Pixels:

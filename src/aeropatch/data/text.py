@@ -86,9 +86,14 @@ def split_row(line: str, where: str) -> Row:
 
 
 def read_json(path: Path) -> Any:
+    with reading(path, limits.MAX_JSON_BYTES):
+        content = path.read_bytes()
+    count, fix = content.count(b"[") + content.count(b"{"), "Split it into several files."
+    limits.require_at_most(count, limits.MAX_JSON_CONTAINERS, "lists and objects", path, fix)
     try:
-        with reading(path, limits.MAX_JSON_BYTES):
-            return json.loads(path.read_bytes())
+        return json.loads(content)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}. Correct or remove it.") from error
 

@@ -45,18 +45,19 @@ def _shape(item: Element, where: str) -> Shape:
 
 
 def _outline(item: Element, where: str) -> Outline:
-    def numbers(box: str, *keys: str) -> list[float]:
-        return [parse_number(item.findtext(f"{box}/{key}"), f"{where}, {key}") for key in keys]
+    def numbers(box: Element, *keys: str) -> list[float]:
+        return [parse_number(box.findtext(key), f"{where}, {key}") for key in keys]
 
-    if item.find("robndbox/cx") is not None:
-        x, y, width, height, angle = numbers("robndbox", "cx", "cy", "w", "h", "angle")
+    if (turned := item.find("robndbox")) is not None:
+        if turned.find("cx") is None:
+            return numbers(turned, *_DIOR_CORNERS)
+        x, y, width, height, angle = numbers(turned, "cx", "cy", "w", "h", "angle")
         return centered(x, y, width, height, math.degrees(angle) % 360)
-    if item.find("robndbox") is not None:
-        return numbers("robndbox", *_DIOR_CORNERS)
-    if item.find("bndbox") is not None:
-        left, top, right, bottom = numbers("bndbox", "xmin", "ymin", "xmax", "ymax")
-        turn = item.findtext("attributes/attribute[name='rotation']/value", "0")
-        return rectangle(left, top, right, bottom, parse_number(turn, where))
+    if (upright := item.find("bndbox")) is not None:
+        left, top, right, bottom = numbers(upright, "xmin", "ymin", "xmax", "ymax")
+        extras = item.find("attributes")
+        turn = None if extras is None else extras.findtext("attribute[name='rotation']/value")
+        return rectangle(left, top, right, bottom, parse_number(turn, where) if turn else 0)
     if (points := item.find("polygon")) is not None:
         values = (node.text for node in points.iter() if node.tag.startswith(("x", "y")))
         return polygon([parse_number(value, where) for value in values], where)
