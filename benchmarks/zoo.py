@@ -19,13 +19,13 @@ from aeropatch.training.validation import mean_ap50
 
 SECONDS = {
     "yolov5n": 600,
-    "ssd": 360,
-    "faster-rcnn": 360,
-    "swin": 480,
-    "yolov3-tiny": 360,
-    "yolov5s": 600,
+    "ssd": 600,
+    "faster-rcnn": 480,
+    "swin": 600,
+    "yolov3-tiny": 480,
+    "yolov5s": 840,
 }
-MIN_AP50 = 0.85
+MIN_AP50 = dict.fromkeys(SECONDS, 0.85) | {"yolov5n": 0.90}
 
 
 def row(path: Path, ap50: float) -> str:
@@ -54,7 +54,7 @@ def main() -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("aeropatch").setLevel(logging.INFO)
     rsod = Path(os.environ["AEROPATCH_DATA"]) / "data" / "rsod"
-    test, scores = load_dataset(rsod / "test"), []
+    test, scores = load_dataset(rsod / "test"), {}
     print("| Architecture | Hardware | Seconds | Steps | MB | val ap50 | test ap50 |")
     print("|---|---|---|---|---|---|---|")
     for name in arguments.names or SECONDS:
@@ -62,9 +62,9 @@ def main() -> int:
         if not path.exists():
             settings = TrainingSettings(arch=name, variant="light", seconds=SECONDS[name])
             train(rsod / "train", settings, val=rsod / "val", out=path)
-        scores.append(mean_ap50(load_model(path), test.samples))
-        print(row(path, scores[-1]), flush=True)
-    return int(min(scores) < MIN_AP50)
+        scores[name] = mean_ap50(load_model(path), test.samples)
+        print(row(path, scores[name]), flush=True)
+    return int(any(score < MIN_AP50[name] for name, score in scores.items()))
 
 
 if __name__ == "__main__":
