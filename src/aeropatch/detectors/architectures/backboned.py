@@ -23,12 +23,13 @@ from aeropatch.detectors.torchvision import TorchvisionNetwork
 RESNET_18, RESNET_50 = "resnet18.a1_in1k", "resnet50.a1_in1k"
 SWIN_TINY = "swin_tiny_patch4_window7_224.ms_in1k"
 LIGHT_TRUNKS = {
-    "ssd": Trunk(RESNET_18, (2, 3)),
+    # Without a pyramid, the stage at stride 8 sees too little of an object to draw its box.
+    "ssd": Trunk(RESNET_18, (3,)),
     "faster-rcnn": Trunk(RESNET_18, (2, 3)),
     "swin": Trunk(SWIN_TINY, (0, 1), shrink=2),
 }
 FULL_TRUNKS = {
-    "ssd": Trunk(RESNET_50, (2, 3, 4)),
+    "ssd": Trunk(RESNET_50, (3, 4)),
     "faster-rcnn": Trunk(RESNET_50, (1, 2, 3, 4)),
     "swin": Trunk(SWIN_TINY, (0, 1, 2, 3)),
 }
@@ -54,17 +55,17 @@ class TwoStageNetwork(TorchvisionNetwork):
 def build(family: str, light: bool, class_count: int, pretrained: bool) -> nn.Module:
     trunk = TrunkFeatures((LIGHT_TRUNKS if light else FULL_TRUNKS)[family], pretrained)
     if family == "ssd":
-        return TorchvisionNetwork(_ssd(ExtraLayers(trunk, 128 if light else 512), class_count))
+        return TorchvisionNetwork(_ssd(ExtraLayers(trunk, 96 if light else 256), class_count))
     return TwoStageNetwork(_faster_rcnn(Pyramid(trunk, 64 if light else 256), light, class_count))
 
 
 @torch.no_grad()
 def _ssd(backbone: ExtraLayers, class_count: int) -> nn.Module:
-    anchors = _anchors(backbone.strides, (3, 4.5), (2 / 3, 1, 3 / 2))
+    anchors = _anchors(backbone.strides, (2, 3.5), (2 / 3, 1, 3 / 2))
     # The size only configures torchvision's own resizing, which is never run.
     model = SSD(backbone, anchors, size=(512, 512), num_classes=class_count + 1)
     # With the usual 10 and 5, boxes move too little in a short run, and duplicates survive NMS.
-    model.box_coder.weights = (3.0, 3.0, 2.0, 2.0)
+    model.box_coder.weights = (5.0, 5.0, 4.0, 4.0)
     for conv in (
         *model.head.regression_head.module_list,
         *model.head.classification_head.module_list,

@@ -58,19 +58,22 @@ class Pyramid(nn.Module):
 
 
 class ExtraLayers(nn.Module):
-    """SSD's features: the trunk's maps as they are, and one coarser map after them."""
+    """SSD's features: the trunk's maps, and one coarser map after them.
+
+    Each is narrowed and normalized first, as a head on a raw pretrained map learns erratically.
+    """
 
     def __init__(self, trunk: TrunkFeatures, channels: int) -> None:
         super().__init__()
-        self.trunk, self.out_channels = trunk, [*trunk.channels, channels]
+        self.trunk, self.out_channels = trunk, [channels] * (len(trunk.channels) + 1)
         self.strides = [*trunk.strides, 2 * trunk.strides[-1]]
-        self.extra = nn.Sequential(
-            Conv2dNormActivation(trunk.channels[-1], channels // 2, 1),
-            Conv2dNormActivation(channels // 2, channels, 3, stride=2),
+        self.narrow = nn.ModuleList(
+            Conv2dNormActivation(wide, channels, 1) for wide in trunk.channels
         )
+        self.extra = Conv2dNormActivation(channels, channels, 3, stride=2)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        maps = self.trunk(images)
+        maps = [narrow(one) for narrow, one in zip(self.narrow, self.trunk(images), strict=True)]
         return _numbered([*maps, self.extra(maps[-1])])
 
 
