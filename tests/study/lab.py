@@ -48,18 +48,6 @@ class Broken(Toy):
         raise RuntimeError("the lens fell off")
 
 
-class Squeamish(Toy):
-    """Fails on the grey control alone."""
-
-    def detect(self, images, min_score):
-        for image in images:
-            if ((image > 0.25) & (image < 0.75) & ((image - image[0]).abs() < 0.1)).all(
-                0
-            ).float().mean() > 0.003:
-                raise RuntimeError("too grey")
-        return super().detect(images, min_score)
-
-
 def a():
     return Toy("a", 0)
 
@@ -74,10 +62,6 @@ def c():
 
 def broken():
     return Broken("broken", 0)
-
-
-def squeamish():
-    return Squeamish("squeamish", 0)
 
 
 def toy(name):

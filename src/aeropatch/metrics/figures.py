@@ -108,7 +108,7 @@ class Scoreboard:
         """The metric on each resample. Boards of the same scenes share them, so they pair up."""
         if metric not in self._resampled:
             names, scene_of = np.unique(self._scenes, return_inverse=True)
-            draws = _scene_counts(len(names))
+            draws = _scene_counts(len(names), RESAMPLES)
             self._resampled[metric] = np.array([self.value(metric, d[scene_of]) for d in draws])
         return self._resampled[metric]
 
@@ -131,11 +131,11 @@ class Scoreboard:
 
 
 @lru_cache(maxsize=1)
-def _scene_counts(scenes: int) -> list[Weights]:
+def _scene_counts(scenes: int, resamples: int) -> list[Weights]:
     """How often each scene is drawn, in each resample."""
     rng = np.random.default_rng(0)
     return [
-        np.bincount(rng.integers(scenes, size=scenes), minlength=scenes) for _ in range(RESAMPLES)
+        np.bincount(rng.integers(scenes, size=scenes), minlength=scenes) for _ in range(resamples)
     ]
 
 

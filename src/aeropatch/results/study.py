@@ -43,7 +43,7 @@ class Measurement(Record):
 
 
 class Axes(Record):
-    """Where a cell lies. In the clean, grey and noise rows, `source` and `recipe` hold that word."""
+    """Where a cell lies. In a baseline, `source` and `recipe` are clean, grey or noise."""
 
     source: str
     victim: str

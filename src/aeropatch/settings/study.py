@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from pathlib import Path, PurePath
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -42,11 +42,12 @@ class StudyDetector(Record):
         return {"path": str(values)} if isinstance(values, str | Path) else values
 
     def label(self, path_parts: int) -> str:
-        factory, path = _FACTORY.fullmatch(self.path), PurePath(self.path)
+        # A Windows path takes either kind of slash.
+        factory, path = _FACTORY.fullmatch(self.path), PureWindowsPath(self.path)
         stem = path.stem if _WEIGHTS.fullmatch(self.path) else path.name
         stem = factory["name"] if factory and not factory["tuned"] else stem
         folders = path.parts[-path_parts:-1]
-        defenses = [defense.partition(":")[0] for defense in self.defense or ()]
+        defenses = ["mask" if one.startswith("mask:") else one for one in self.defense or ()]
         return self.name or "+".join(["/".join([*folders, stem]), *defenses])
 
 
@@ -79,7 +80,8 @@ class StudySettings(Block, InputSettings):
     train: Path
     val: Path | None = None
     """Default: the validation split of `train`, else a part of it."""
-    test: Path
+    test: Path | None = None
+    """Default: the test split of `train`, else a part of it."""
     detectors: Annotated[tuple[StudyDetector, ...], _FILLED]
     also: tuple[Block, ...] = ()
     """More blocks. What one leaves out, it takes from the top level."""

@@ -69,7 +69,7 @@ def forecast(plan: Plan, store: Cache) -> Forecast:
         ),
         passes=tuple(
             Task(description=f"{victim}, {count} images", seconds=count * image_s(victim))
-            for victim, count in images.items()
+            for victim, count in sorted(images.items())
             if count
         ),
     )

@@ -1,4 +1,4 @@
-"""What a study runs on. Everything is opened first, so that a typo costs seconds and not a night."""
+"""What a study runs on. Everything is opened first, so that a typo costs seconds, not a night."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from aeropatch import progress
-from aeropatch.data import Dataset, evaluation_split, training_split
+from aeropatch.data import Dataset, Splits, evaluation_split, three_way_split, training_split
 from aeropatch.detectors import Detector, WhiteBox, identify
 from aeropatch.errors import InputError
 from aeropatch.files import hash_file, hash_values
@@ -38,10 +38,7 @@ class Materials:
 
     @classmethod
     def open(cls, settings: StudySettings) -> Self:
-        opened = cache(lambda path: _labelled(open_data(path, settings)))
-        held_out = opened(settings.val) if settings.val else None
-        train, val = training_split(opened(settings.train), held_out)
-        test = _thinned(evaluation_split(opened(settings.test)), settings.test_images)
+        train, val, test = _splits(settings)
         named = settings.named_detectors.items()
         entrants = {
             name: _entrant(name, detector, settings, train, test)
@@ -72,6 +69,18 @@ class Materials:
     @cached_property
     def test_fingerprint(self) -> str:
         return hash_values(self.image_keys, [(s.name, s.scene) for s in self.test.samples])
+
+
+def _splits(settings: StudySettings) -> Splits:
+    opened = cache(lambda path: _labelled(open_data(path, settings)))
+    held_out = opened(settings.val) if settings.val else None
+    if settings.test:
+        train, val = training_split(opened(settings.train), held_out)
+        test = evaluation_split(opened(settings.test))
+    else:
+        train, val, test = three_way_split(opened(settings.train))
+        train, val = training_split(train, val if held_out is None else held_out)
+    return Splits(train, val, _thinned(test, settings.test_images))
 
 
 def _labelled(dataset: Dataset) -> Dataset:

@@ -104,9 +104,11 @@ def _search(search: Search, materials: Materials, cache: Cache) -> Failures:
     members = (materials.entrants[name] for name in search.members)
     subjects = [Subject(member.detector, member.searched) for member in members]
     checkpoint = cache.checkpoint_path(search.key)
+    # A resumed search sees other batches, so one that must be reproducible starts again.
+    resumable = None if search.settings.steps else checkpoint
     try:
         patch = search_patch(
-            materials.train, materials.val, subjects, search.settings, checkpoint=checkpoint
+            materials.train, materials.val, subjects, search.settings, checkpoint=resumable
         )
     except Exception as error:  # A user's detector may raise anything.
         checkpoint.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from aeropatch.metrics.figures import Metric
 from aeropatch.reporting.figures import encoded
 from aeropatch.reporting.page import write_page
 from aeropatch.reporting.scenes import panels
-from aeropatch.reporting.study import charts, exports, findings, gallery, matrices
+from aeropatch.reporting.study import charts, exports, findings, gallery, matrices, sizes
 from aeropatch.reporting.study.table import METRIC_TITLES, Table, averaged
 from aeropatch.results.storage import REPORT_FILE, results_path
 from aeropatch.results.study import (
@@ -69,7 +69,7 @@ def _sections(study: Study) -> dict[str, list[Table]]:
         "headline": [*findings.headline_tables(study), *findings.failure_tables(study)],
         "summary": [findings.claims_summary(study, claims)] if claims else [],
         "matrices": [table for metric in METRICS for table in _matrices(study, metric)],
-        "sizes": list(matrices.sweep_tables(study)),
+        "sizes": list(sizes.sweep_tables(study)),
         "claims": [findings.claim_table(study, claim) for claim in claims],
         "paired": list(findings.paired_tables(study)),
     }
@@ -86,9 +86,10 @@ def _scope(study: Study) -> str:
     efforts = " or ".join(dict.fromkeys(patch.effort for patch in study.patches.values()))
     return (
         f"Class {study.target}: {study.objects} objects in {study.images} test images of "
-        f"{study.scenes} scenes. {len(study.patches)} patches, searched for {efforts or '0 s'} each "
-        f"({study.hardware}). The figures are simulated: the patches were pasted into the images. "
-        "Ranges are 95% intervals from resampling scenes, and ± is the standard deviation over seeds."
+        f"{study.scenes} scenes. {len(study.patches)} patches, searched for {efforts or '0 s'} "
+        f"each ({study.hardware}). The figures are simulated: the patches were pasted into the "
+        "images. Ranges are 95% intervals from resampling scenes, and ± is the standard deviation "
+        "over seeds."
     )
 
 
