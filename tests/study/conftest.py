@@ -6,7 +6,7 @@ from tests.study import lab
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """Holds train, val and test. Studies draw no figures here, which would be most of their time."""
+    """Holds train, val and test. Figures are not drawn: they would take most of the time."""
     monkeypatch.setattr(reporting, "_CHARTS", dict.fromkeys(reporting._CHARTS, lambda study: []))
     monkeypatch.setattr("aeropatch.metrics.figures.RESAMPLES", 40)
     monkeypatch.setattr(lab, "KILL_AT", {})

@@ -53,6 +53,7 @@ def judged(name, *cells, metric="ap50"):
     ("thys", "noise", "metric", "ruling"),
     [
         (0.53, 0, "ap50", "holds"),
+        (0.51, 0, "ap50", "barely holds"),
         (0.47, 0, "ap50", "does not hold"),
         (0.53, 1, "ap50", "unclear"),
         (0.53, 0, "hidden", "does not hold"),

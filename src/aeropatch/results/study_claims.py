@@ -1,5 +1,6 @@
 """The papers' findings, each tested on a study's cells by a rule that is fixed in advance."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -7,10 +8,11 @@ from typing import Literal
 from aeropatch.metrics.figures import Interval
 from aeropatch.results.study import Cell, Study, grouped
 from aeropatch.results.study_comparisons import Comparison, Pair, matched, split, standard
+from aeropatch.results.verdict import MIN_GAIN
 
 MARGIN = 0.05
 """A difference smaller than this counts as little."""
-Ruling = Literal["holds", "does not hold", "unclear"]
+Ruling = Literal["holds", "barely holds", "does not hold", "unclear"]
 
 
 @dataclass(frozen=True)
@@ -20,19 +22,23 @@ class Rule:
     text: str
     holds: Callable[[Interval], bool]
     fails: Callable[[Interval], bool]
+    least_gain: float = -math.inf
+    """A smaller one only barely holds, however sure it is."""
 
     def ruling(self, comparison: Comparison) -> Ruling:
-        interval = comparison.difference.as_damage(comparison.metric).interval
+        gain = comparison.difference.as_damage(comparison.metric)
+        interval = gain.interval
         if interval and self.holds(interval):
-            return "holds"
+            return "holds" if gain.value >= self.least_gain else "barely holds"
         return "does not hold" if interval and self.fails(interval) else "unclear"
 
 
 _STRONGER = Rule(
     "It holds where the whole interval shows more damage from the first, and not where it shows "
-    "none or less.",
+    f"none or less. It barely holds where the difference is under {MIN_GAIN}.",
     holds=lambda gain: gain.low > 0,
     fails=lambda gain: gain.high <= 0,
+    least_gain=MIN_GAIN,
 )
 _NO_WEAKER = Rule(
     f"It holds where the whole interval has the first at most {MARGIN} weaker, and not where it "

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from aeropatch import progress
+from aeropatch import distributed, progress
 from aeropatch.data import Dataset, Splits, evaluation_split, three_way_split, training_split
 from aeropatch.detectors import Detector, WhiteBox, identify
 from aeropatch.errors import InputError
@@ -118,7 +118,8 @@ def _entrant(
         )
     record = StudiedDetector(
         name=name,
-        fingerprint=identify(detector).fingerprint,
+        # A plug-in may hold something that differs between processes, and keys must not.
+        fingerprint=distributed.from_leader(identify(detector).fingerprint),
         family=named.family,
         defense=defense,
         classes=tuple(detector.class_names),

@@ -37,7 +37,7 @@ class Readings:
         self.rows: list[tuple[Cell, Reading | None]] = []
         for cell in plan.cells:
             clean = self._add_baselines(cell, patch := patches.get(cell.patch or ""))
-            self.rows.append((cell, patch and self._reading(cell, "patch", patch, clean)))
+            self.rows.append((cell, self._reading(cell, "patch", patch, clean) if patch else None))
         self.rows += [row for rows in self._baselines.values() for row in rows]
 
     def distinct(self) -> Iterator[Reading]:

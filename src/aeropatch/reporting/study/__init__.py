@@ -95,7 +95,7 @@ def _scope(study: Study) -> str:
 
 def _saved(drawings: Iterable[charts.Drawing], folder: Path) -> list[tuple[str, str]]:
     """Each figure's SVG as a data URI, with its caption."""
-    shown, taken = [], set()
+    shown, taken = [], set[str]()
     for name, caption, figure in drawings:
         stem = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:120]
         stem = f"{stem}-{len(taken)}" if stem in taken else stem

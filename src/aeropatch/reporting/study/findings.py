@@ -113,7 +113,7 @@ def _paired(comparison: Comparison) -> list[Entry]:
 
 def _efforts(study: Study, comparisons: Sequence[Comparison]) -> str:
     """Says so where the two sides of a pair were not searched equally hard."""
-    unequal = {}
+    unequal: dict[str, None] = {}
     for pair in (pair for comparison in comparisons for pair in comparison.pairs):
         first, second = (
             " or ".join(

@@ -25,7 +25,8 @@ def galleries(study: Study) -> Iterator[Drawing]:
     snapshots = {f"{name}\n{own[0].source}": _steps(study, own[0]) for name, own in rows.items()}
     for name, tiles in (("gallery", patches), ("snapshots", snapshots)) if cells else ():
         columns = max(map(len, tiles.values()))
-        with chart(TILE_IN * columns + 1.6, TILE_IN * len(tiles) + 0.2) as figure:
+        margin_in = 0.5 + 0.085 * max(len(line) for row in tiles for line in row.splitlines())
+        with chart(TILE_IN * columns + margin_in, TILE_IN * len(tiles) + 0.2) as figure:
             _draw(figure, tiles, columns)
             yield Drawing(name, "", figure)
 
