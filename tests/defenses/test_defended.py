@@ -67,7 +67,7 @@ def test_defenses_run_at_the_detectors_scale_and_boxes_come_back(builtin, scene)
 
 def test_a_defense_without_gradients_is_passed_straight_through():
     def rounded(images):
-        return torch.tensor(images.detach().numpy().round(1))
+        return images.new_tensor(images.detach().cpu().numpy().round(1))
 
     images = as_tensor(red_squares(1).samples[0].image.read()[None]).requires_grad_()
     bare = RedSquareDetector()

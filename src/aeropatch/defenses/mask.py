@@ -10,8 +10,6 @@ from torch.nn import functional
 from aeropatch.detectors.folding import folded
 from aeropatch.hardware import fast_dtype
 
-CELL_PX, REACH_CELLS = 4, 2
-"""The paint is the mean of the unmasked pixels within this many cells."""
 EVASION = 1.0
 """The pull on a search to escape the mask, relative to its pull on the detector."""
 
@@ -21,8 +19,9 @@ class Mask:
     detector's gradient passes straight through, with a pull towards going unnoticed.
     """
 
-    def __init__(self, segmenter: nn.Module, name: str = "mask") -> None:
-        self.segmenter, self.name = folded(segmenter), name
+    def __init__(self, segmenter: nn.Module, paint: float = 0.5, name: str = "mask") -> None:
+        """`paint` is a grey, from 0 to 1."""
+        self.segmenter, self.paint, self.name = folded(segmenter), paint, name
 
     def accelerated(self) -> Self:
         twin = copy.copy(self)
@@ -32,13 +31,12 @@ class Mask:
 
     def __call__(self, images: Tensor) -> Tensor:
         if images.requires_grad and torch.is_grad_enabled():
-            return _Evadable.apply(images, self.segmenter)  # type: ignore[no-any-return]
-        return _painted(images, self.segmenter(images))
+            evadable: Tensor = _Evadable.apply(images, self)
+            return evadable
+        return self.painted(images, self.segmenter(images))
 
-
-def _painted(images: Tensor, logits: Tensor) -> Tensor:
-    covered = _grown(logits > 0)
-    return torch.where(covered, _surroundings(images, (~covered).to(images.dtype)), images)
+    def painted(self, images: Tensor, logits: Tensor) -> Tensor:
+        return torch.where(_grown(logits > 0), self.paint, images)
 
 
 def _grown(marked: Tensor) -> Tensor:
@@ -48,27 +46,13 @@ def _grown(marked: Tensor) -> Tensor:
     return rows[..., :-2, :] | rows[..., 1:-1, :] | rows[..., 2:, :]
 
 
-def _surroundings(images: Tensor, visible: Tensor) -> Tensor:
-    """The local mean of the visible pixels; mid-grey where none is near."""
-    colors, weights = (_local_mean(values) for values in (images * visible, visible))
-    mean = (colors + 0.5e-3) / (weights + 1e-3)
-    spread = functional.interpolate(mean, scale_factor=CELL_PX, mode="bilinear")
-    return spread[..., : images.shape[2], : images.shape[3]]
-
-
-def _local_mean(values: Tensor) -> Tensor:
-    cells = functional.avg_pool2d(values, CELL_PX, ceil_mode=True)
-    padded = functional.pad(cells, [REACH_CELLS] * 4)
-    return functional.avg_pool2d(padded, 2 * REACH_CELLS + 1, stride=1)
-
-
 class _Evadable(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, images: Tensor, segmenter: nn.Module) -> Tensor:
+    def forward(ctx: Any, images: Tensor, mask: Mask) -> Tensor:
         with torch.enable_grad():
             ctx.images = images.detach().requires_grad_()
-            ctx.logits = segmenter(ctx.images)
-        return _painted(images, ctx.logits.detach())
+            ctx.logits = mask.segmenter(ctx.images)
+        return mask.painted(images, ctx.logits.detach())
 
     @staticmethod
     def backward(ctx: Any, harm: Tensor) -> tuple[Tensor, None]:

@@ -48,4 +48,5 @@ def _mask(argument: str) -> Mask:
             "`aeropatch train-mask DATA --detector D --out MODEL`."
         )
     path = Path(argument).expanduser()
-    return Mask(load_mask_model(path).segmenter, f"mask:{path.stem}")
+    model = load_mask_model(path)
+    return Mask(model.segmenter, model.card.paint, f"mask:{path.stem}")

@@ -29,6 +29,8 @@ class MaskCard(Record):
     """Brings an image to the scale at which the model was trained."""
     threshold: Annotated[float, Field(ge=0.5, le=1)] = 0.5
     """A region that scores above this raises the alarm."""
+    paint: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The grey that the mask defense paints with."""
     provenance: dict[str, JsonValue] = Field(default_factory=dict)
 
 

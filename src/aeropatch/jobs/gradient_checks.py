@@ -28,7 +28,7 @@ def blind_patch(
 ) -> Patch:
     """A resumed audit finds the finished patch in `checkpoint`."""
     if not distributed.from_leader(checkpoint.exists()):
-        samples = _patchable(train, subject, settings.resolved_threat())
+        samples = patchable(train, subject, settings.resolved_threat())
         patch = blind_search(samples, subject, _briefer(settings), like)
         if distributed.is_leader():
             patch.save(checkpoint)
@@ -44,8 +44,8 @@ def probe_area(
     if any((piece.area_share or 0) * AREA_FACTOR > MAX_AREA_SHARE for piece in threat.pieces):
         return None
     larger = threat.resized(AREA_FACTOR)
-    watched = _patchable(splits.val, subject, larger)[:PROBED_IMAGES]
-    if not watched or not _patchable(splits.train, subject, larger):
+    watched = patchable(splits.val, subject, larger)[:PROBED_IMAGES]
+    if not watched or not patchable(splits.train, subject, larger):
         return None
     search = _briefer(settings).replace(threat=larger, goal="hide")
     patch = search_patch(splits.train, splits.val, [subject], search, checkpoint=checkpoint)
@@ -65,7 +65,7 @@ def _reductions(trial: Trial, samples: list[Sample], patch: Patch) -> dict[str, 
     }
 
 
-def _patchable(dataset: Dataset, subject: Subject, threat: Threat) -> list[Sample]:
+def patchable(dataset: Dataset, subject: Subject, threat: Threat) -> list[Sample]:
     return [s for s in dataset.samples if len(find_sites(s, subject.target.label_id, threat))]
 
 

@@ -1,7 +1,6 @@
 """Train the segmenter behind the mask defense and the patch alarm, then test the alarm."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -10,19 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from aeropatch import distributed, hardware
-from aeropatch.data import Dataset
 from aeropatch.defenses import Mask, defend
-from aeropatch.defenses.alarm import LOWEST_THRESHOLD, Alarm, threshold_for
-from aeropatch.defenses.defended import DefendedWindowed, resizing_of
-from aeropatch.defenses.saved import MaskCard, MaskModel, new_segmenter
+from aeropatch.defenses.defended import DefendedWindowed
+from aeropatch.defenses.saved import MaskModel, new_segmenter
 from aeropatch.defenses.segmenter import segmentation_loss
 from aeropatch.detectors import Windowed, identify, load_detector, require_gradients
 from aeropatch.errors import InputError
 from aeropatch.hardening.lessons import Lessons
 from aeropatch.hardening.opponent import fastest
-from aeropatch.inference import detect_dataset
 from aeropatch.jobs.alarm import rehearse
 from aeropatch.jobs.inputs import DataSource, DetectorSource, subject_of
+from aeropatch.jobs.mask_calibration import calibrated
 from aeropatch.jobs.optimize import search_patch
 from aeropatch.jobs.sparring import Sparring, open_splits, protect_detector, require_finite
 from aeropatch.results.alarm import AlarmReport
@@ -65,7 +62,8 @@ def train_mask(
         schedule, scratch = sparring.schedule(LEARNING_RATE), workspace.scratch
         objective = _objective(sparring.lessons(scratch), fastest(victim))
         outcome = fit(new_segmenter(settings.seed), objective, schedule, scratch / "checkpoint")
-        model = _calibrated(outcome.network, sparring, settings, outcome.history)
+        provenance = _provenance(sparring, outcome.history)
+        model = calibrated(outcome.network, sparring, settings.false_alarm_share, provenance)
         if distributed.is_leader():
             model.save(out)
         require_finite(outcome, schedule, out)
@@ -102,33 +100,21 @@ def _objective(lessons: Lessons, detector: Windowed) -> Objective[int]:
     return Objective(batches=lambda step: step, loss=loss, score=lambda network: 0.0)
 
 
-def _calibrated(
-    segmenter: nn.Module, sparring: Sparring, settings: MaskSettings, history: History
-) -> MaskModel:
-    train, val, _ = sparring.splits
-    provenance = sparring.describe() | {
+def _provenance(sparring: Sparring, history: History) -> dict[str, object]:
+    return sparring.describe() | {
         "aeropatch": version("aeropatch"),
         "hardware": hardware.describe(hardware.default_device()),
         "steps": history.steps,
         "seconds": history.seconds,
     }
-    resizing = resizing_of(sparring.detector, *train.samples[0].view_size)
-    model = MaskModel(segmenter, MaskCard(resizing=resizing).replace(provenance=provenance))
-    threshold = threshold_for(_best_scores(val, model), settings.false_alarm_share)
-    return replace(model, card=model.card.replace(threshold=threshold))
-
-
-def _best_scores(clean: Dataset, model: MaskModel) -> Sequence[float]:
-    found = detect_dataset(clean, Alarm(model), LOWEST_THRESHOLD)
-    return [max(boxes.confidence.tolist(), default=0.0) for boxes in found]
 
 
 def _tested(model: MaskModel, sparring: Sparring, audit: AuditSettings, stem: Path) -> AlarmReport:
     train, val, test = sparring.splits
     search = SearchSettings(**{k: v for k, v in audit if k in SearchSettings.model_fields})
-    bare = sparring.detector
+    bare, mask = sparring.detector, Mask(model.segmenter, model.card.paint)
     patches = {}
-    for name, victim in {"unaware": bare, "adaptive": defend(bare, Mask(model.segmenter))}.items():
+    for name, victim in {"unaware": bare, "adaptive": defend(bare, mask)}.items():
         subject, checkpoint = subject_of(train, victim, search), Path(f"{stem}-{name}.pt")
         patches[name] = search_patch(train, val, [subject], search, checkpoint=checkpoint)
     pasting = AlarmSettings(**{k: v for k, v in audit if k in AlarmSettings.model_fields})
