@@ -32,14 +32,15 @@ def distillation_loss(student: Candidates, teacher: Candidates) -> Tensor:
 def has_fixed_candidates(detector: Windowed) -> bool:
     """Whether a candidate's index stands for a place in the image, as on a grid of anchors.
 
-    Proposals and queries move with the picture, so they cannot be compared one to one.
+    Proposals and queries move with the picture, by about half its side, so they cannot be
+    compared one to one.
     """
     generator = torch.Generator().manual_seed(0)
     blotches = torch.rand(2, 3, 16, 16, generator=generator).to(default_device())
     found = detector.window_candidates(functional.interpolate(blotches, PROBE_SIDE_PX))
     first, second = (found.xyxy[..., :2] + found.xyxy[..., 2:]) / 2
     moved_px = (first - second).norm(dim=-1)
-    return found.class_xyxy is None and bool(moved_px.quantile(0.75) < PROBE_SIDE_PX / 16)
+    return found.class_xyxy is None and bool(moved_px.median() < PROBE_SIDE_PX / 6)
 
 
 def _divergence(logits: Tensor, wanted_logits: Tensor) -> Tensor:

@@ -30,16 +30,19 @@ from aeropatch.training.crops import CropBatches, fitting_crop_px
 STEPS_BETWEEN_SNAPSHOTS = 10
 """Attacks run on a frozen copy, which is much faster but costs about a step to make."""
 SEARCHERS_SHOWN = 2
-SHARES = (0.35, 0.35, 0.1, 0.1)
+SHARES = (0.3, 0.35, 0.17, 0.08)
 """Of the objects: under a searcher, a rider, a retired patch and an unsearched one. The rest stay
 clean."""
 CROP_SHARE = 0.7
 """Of plain training's side: only pixels near a patch have anything new to teach."""
-DISTANT_SHARE, DISTANT_ZOOM = 0.15, 0.5
-"""Some batches are seen from higher up. Patches often show a small object, and the model must not
-answer that by ignoring real ones."""
-BROAD_SHARE = 0.25
-"""Of the batches: cut from any image, around any class. The rest go to the target, however rare."""
+MIN_CROP_PX = 160
+"""Smaller ones shrink SSDlite's last maps to one cell, whose bfloat16 gradients are wrong on CPUs."""
+ZOOM_SHARES = {0.5: 0.1, 1.0: 0.45, 1.35: 0.25}
+"""Of the batches, cut around the target however rare it is. The rest show any image and class.
+
+Patches often draw a small object, and the model must not answer by ignoring real ones, so some are
+distant. More are close: the larger an object, the more pixels its patch has to work with.
+"""
 GROUND_SHARE = 0.15
 """Patches on empty ground, for each object."""
 SCALE_SLACK = (0.9, 1.2)
@@ -92,16 +95,11 @@ class Lessons:
         self._loosened = {threat: _loosened(threat, own, target) for threat, own in patchable}
         focused = _focused(samples, target)
         roomy_px = fitting_crop_px(focused, detector.input_scale)
-        crop_px = max(32 * round(CROP_SHARE * roomy_px / 32), 96)
+        crop_px = max(32 * round(CROP_SHARE * roomy_px / 32), MIN_CROP_PX)
         cut = partial(CropBatches, input_scale=detector.input_scale, crops=crops, crop_px=crop_px)
         near = cut(focused, seed=seed)
-        distant = copy.copy(near)  # They share their decoded images.
-        distant.input_scale = partial(_distant_scale, detector)
-        self._streams = (
-            near,
-            distant,
-            near if focused == list(samples) else cut(samples, seed=seed),
-        )
+        broad = near if focused == list(samples) else cut(samples, seed=seed)
+        self._streams = [*(_zoomed(near, zoom) for zoom in ZOOM_SHARES), broad]
         self._adversary = Adversary(
             patchable, detector, target, fallback_side_px=roomy_px, seed=seed, scratch=scratch
         )
@@ -115,8 +113,8 @@ class Lessons:
                 self._adversary.opponent.become(learner())
                 self._snapshot_step = step
             squad = self._adversary.attack(step, rng)
-            shares = (1 - DISTANT_SHARE - BROAD_SHARE, DISTANT_SHARE, BROAD_SHARE)
-            images, labelled = self._streams[rng.choice(len(shares), p=shares)](step)
+            stream = np.searchsorted(np.cumsum(list(ZOOM_SHARES.values())), rng.random())
+            images, labelled = self._streams[stream](step)
             truth = [boxes[torch.isin(boxes.labels, self._kept_labels)] for boxes in labelled]
             return self._pasted(images.to(default_device(), non_blocking=True), truth, squad, rng)
 
@@ -136,9 +134,16 @@ class Lessons:
         return Lesson(clean, patched, truth, staging, textures)
 
 
-def _distant_scale(detector: Windowed, width: int, height: int) -> tuple[float, float]:
-    x, y = detector.input_scale(width, height)
-    return x * DISTANT_ZOOM, y * DISTANT_ZOOM
+def _zoomed(batches: CropBatches, zoom: float) -> CropBatches:
+    """A twin that shares the decoded images."""
+
+    def scale(width: int, height: int) -> tuple[float, float]:
+        x, y = batches.input_scale(width, height)
+        return x * zoom, y * zoom
+
+    twin = copy.copy(batches)
+    twin.input_scale = scale
+    return twin
 
 
 def _focused(samples: Sequence[Sample], target: Target) -> list[Sample]:

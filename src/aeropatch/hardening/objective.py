@@ -49,7 +49,7 @@ class Student:
         return Objective(batches=lambda step: step, loss=self._loss, score=self._score)
 
     def _loss(self, network: nn.Module, step: int) -> Tensor:
-        _freeze_statistics(network)
+        _as_deployed(network)
         student = self._detector.with_network(network)
         lesson = self._lessons.prepare(step, lambda: student)
         if self.distills:
@@ -80,8 +80,7 @@ class Student:
         return min(ap50 - self._clean_ap50 + CLEAN_TOLERANCE, 0)
 
 
-def _freeze_statistics(network: nn.Module) -> None:
+def _as_deployed(network: nn.Module) -> None:
     """Crops around patches are nothing like the images that BatchNorm will meet in service."""
-    for part in network.modules():
-        if isinstance(part, nn.BatchNorm2d) and part.training:
-            part.eval()
+    if network.training:
+        network.eval()

@@ -13,10 +13,11 @@ from torch import Tensor
 from aeropatch.hardware import default_device
 from aeropatch.patch import blank_patch
 from aeropatch.search import starts
-from aeropatch.search.artwork import Artwork
+from aeropatch.search.artwork import Artwork, resized
 from aeropatch.search.contender import Contender
 from aeropatch.search.front import Front, Problem
 from aeropatch.search.recipes import Recipe, recipe_for
+from aeropatch.search.views import View
 from aeropatch.settings.search import Goal
 
 Textures = list[Tensor]
@@ -34,8 +35,14 @@ SEARCHERS = (Role("ap", 40), Role("hide", 90), Role("ap", 130), Role("ap", 500))
 an optimum down as a real search would."""
 RIDERS = (Role("ap", 100), Role("hide", 260), Role("ap", 700))
 """They climb the model's own training loss, whose backward pass gives their gradients for free."""
-RETIRED_PATCHES = 256
+KEPT_PATCHES = 256
 UPDATES_BETWEEN_RETIREMENTS = 20
+NEW_UNSEARCHED_SHARE = 0.2
+"""Making one stalls a GPU, so most are taken again."""
+HEIR_SHARE = 0.3
+"""Of new patches: they start from a varied retired one, and so are strong at once."""
+MAX_SLIDE = 0.35
+"""Of a piece's side."""
 KEPT_EXAMPLES = 256
 RATE_FACTOR = 2.0
 """Times the search's own rate: a patch has to keep up with the model in few updates."""
@@ -59,8 +66,9 @@ class Squad:
         self._front = Front(problem, problem.victims[0])
         self._examples = deque(self._front.examples, maxlen=KEPT_EXAMPLES)
         self._palette = torch.tensor(problem.palette, device=default_device())
-        self._retired: deque[Textures] = deque(maxlen=RETIRED_PATCHES)
-        self._births = dict.fromkeys(get_args(Goal), 0)
+        self._retired: deque[Textures] = deque(maxlen=KEPT_PATCHES)
+        self._unsearched: deque[Textures] = deque(maxlen=KEPT_PATCHES)
+        self._births, self._lives = dict.fromkeys(get_args(Goal), 0), 0
         self._searchers, self._riders = (
             [_Slot(role, self._born(role.goal)) for role in roles] for roles in (SEARCHERS, RIDERS)
         )
@@ -95,25 +103,29 @@ class Squad:
 
     def retired(self, rng: Generator) -> Textures:
         """An earlier patch, so that the model cannot go round in circles with the live ones."""
-        if not self._retired:
-            return self.unsearched(rng)
-        axes = [axis for axis in (1, 2) if rng.random() < 0.5]
-        return [texture.flip(axes) for texture in self._retired[rng.integers(len(self._retired))]]
+        return _one_of(self._retired, rng) if self._retired else self.unsearched(rng)
 
-    @torch.no_grad()
     def unsearched(self, rng: Generator) -> Textures:
         """A control, or a picture that a search could start from."""
-        own = [start for goal in self._births for start in recipe_for("search", goal).starts]
-        choices = [starts.grey, starts.noise, *own]
-        start = choices[rng.integers(len(choices))]
-        return _painted(self._artworks(start, self._problem.recipe, rng))
+        if not self._unsearched or rng.random() < NEW_UNSEARCHED_SHARE:
+            own = [start for goal in self._births for start in recipe_for("search", goal).starts]
+            choices = [starts.grey, starts.noise, *own]
+            artworks = self._artworks(
+                choices[rng.integers(len(choices))], self._problem.recipe, rng
+            )
+            self._unsearched.append(_snapshot(artworks))
+        return _one_of(self._unsearched, rng)
 
     def state(self) -> dict[str, Any]:
         slots = [(slot.updates, slot.contender.state()) for slot in self._searchers + self._riders]
-        return {"births": self._births, "slots": slots, "retired": list(self._retired)}
+        return {
+            "counts": (self._births, self._lives),
+            "slots": slots,
+            "retired": list(self._retired),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._births = state["births"]
+        self._births, self._lives = state["counts"]
         self._retired.extend(state["retired"])
         for slot, saved in zip(self._searchers + self._riders, state["slots"], strict=True):
             slot.updates = saved[0]
@@ -125,19 +137,26 @@ class Squad:
         slot.contender.update(finite, LATE_RATE_SHARE * (slot.updates % lifetime) / lifetime)
         slot.updates += 1
         if slot.updates % UPDATES_BETWEEN_RETIREMENTS == 0:
-            self._retired.append([t.detach().clone() for t in _painted(slot.contender.artworks)])
+            self._retired.append(_snapshot(slot.contender.artworks))
         if slot.updates % lifetime == 0:
             self._examples.extend(self._front.draw(rng).views)
             slot.contender = self._born(slot.role.goal)
 
     def _born(self, goal: Goal) -> Contender:
-        """Each goal's births go through its recipe's starts and losses as a search's do."""
+        """A goal's births go through its recipe's starts and losses as a search's do."""
         recipe, index = recipe_for("search", goal), self._births[goal]
-        rng = np.random.default_rng([self._problem.seed, 4, sum(self._births.values())])
-        self._births[goal] += 1
-        artworks = self._artworks(recipe.starts[index % len(recipe.starts)], recipe, rng)
+        self._lives += 1
+        rng = np.random.default_rng([self._problem.seed, 4, self._lives])
+        is_heir = bool(self._retired) and rng.random() < HEIR_SHARE
+        self._births[goal] += not is_heir
+        start = self._inherited if is_heir else recipe.starts[index % len(recipe.starts)]
+        artworks = self._artworks(start, recipe, rng)
         hasty = replace(recipe, rate=RATE_FACTOR * recipe.rate)
         return Contender(artworks, index % len(recipe.losses), hasty)
+
+    def _inherited(self, size: tuple[int, int], views: Sequence[View], rng: Generator) -> Tensor:
+        pieces = self.retired(rng)
+        return resized(pieces[rng.integers(len(pieces))][:3], size).cpu()
 
     def _artworks(self, start: starts.Start, recipe: Recipe, rng: Generator) -> list[Artwork]:
         threat, sizes = self.threat, self._problem.color_sizes(recipe.density)
@@ -151,3 +170,24 @@ class Squad:
 
 def _painted(artworks: Sequence[Artwork]) -> Textures:
     return [artwork.texture(artwork.rgb()) for artwork in artworks]
+
+
+@torch.no_grad()
+def _snapshot(artworks: Sequence[Artwork]) -> Textures:
+    return [texture.clone() for texture in _painted(artworks)]
+
+
+def _one_of(patches: Sequence[Textures], rng: Generator) -> Textures:
+    return [_varied(texture, rng) for texture in patches[rng.integers(len(patches))]]
+
+
+def _varied(texture: Tensor, rng: Generator) -> Tensor:
+    """Mirrored, and often slid along: a search draws the same decoy anywhere on a piece."""
+    texture = texture.flip([axis for axis in (1, 2) if rng.random() < 0.5])
+    channels, height, width = texture.shape
+    if height == width and rng.random() < 0.5:
+        texture = texture.transpose(1, 2)
+    if channels == 4 or rng.random() < 0.5:  # Sliding would tear an outline apart.
+        return texture
+    slide = rng.uniform(-MAX_SLIDE, MAX_SLIDE, 2) * (height, width)
+    return texture.roll(slide.astype(int).tolist(), (1, 2))

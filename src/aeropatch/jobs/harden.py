@@ -25,6 +25,8 @@ from aeropatch.training.start import default_learning_rate
 from aeropatch.training.validation import mean_ap50
 from aeropatch.workspace import claim_file, claim_folder
 
+MAX_DEFAULT_RATE = 1e-3
+"""Features must change, so the rate is that of training from nothing, but BatchNorm is frozen."""
 log = logging.getLogger(__name__)
 
 
@@ -77,7 +79,8 @@ def fine_tune(
 ) -> Training:
     """`harden` without its audits, on inputs that are already loaded and split."""
     detector, train = _trainable(sparring.detector), sparring.splits.train
-    schedule = sparring.schedule(default_learning_rate(detector.network, fine_tuning=True))
+    rate = default_learning_rate(detector.network, fine_tuning=False)
+    schedule = sparring.schedule(min(rate, MAX_DEFAULT_RATE))
     watched, class_id = sparring.watched(), sparring.target.detector_id
     student = Student(detector, sparring.lessons(scratch), watched, method, class_id)
     used: Method = "teacher" if student.distills else "labels"
