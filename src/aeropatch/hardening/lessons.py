@@ -36,7 +36,7 @@ clean."""
 CROP_SHARE = 0.7
 """Of plain training's side: only pixels near a patch have anything new to teach."""
 MIN_CROP_PX = 160
-"""Smaller ones shrink SSDlite's last maps to one cell, whose bfloat16 gradients are wrong on CPUs."""
+"""Less shrinks SSDlite's last maps to one cell, where a CPU's bfloat16 gradients are wrong."""
 ZOOM_SHARES = {0.5: 0.1, 1.0: 0.45, 1.35: 0.25}
 """Of the batches, cut around the target however rare it is. The rest show any image and class.
 

@@ -79,7 +79,7 @@ class Squad:
         contender = slot.contender
         textures, penalty = contender.paint(self._palette)
         _, pulls = self._front.pull(textures, contender.recipe.losses[contender.loss_index], rng)
-        gradients = torch.autograd.grad([*textures, penalty], contender.variables, [*pulls, None])  # type: ignore[list-item]
+        gradients = torch.autograd.grad([*textures, penalty], contender.variables, [*pulls, None])
         self._update(slot, gradients, rng)
 
     def ride(self, rng: Generator) -> None:
@@ -178,7 +178,7 @@ def _snapshot(artworks: Sequence[Artwork]) -> Textures:
 
 
 def _one_of(patches: Sequence[Textures], rng: Generator) -> Textures:
-    return [_varied(texture, rng) for texture in patches[rng.integers(len(patches))]]
+    return [_varied(texture, rng) for texture in patches[int(rng.integers(len(patches)))]]
 
 
 def _varied(texture: Tensor, rng: Generator) -> Tensor:
