@@ -36,7 +36,7 @@ def art_patch(bench: Bench, seconds: float, seed: int) -> Patch:
     from art.attacks.evasion import AdversarialPatchPyTorch
     from art.estimators.object_detection import PyTorchObjectDetector
 
-    began, rng = time.perf_counter(), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     np.random.seed(seed)  # noqa: NPY002 - ART draws from the global generator
     victim = Victim.of(bench.subject.detector, bench.subject.target)
     windows = Windows(bench.splits.train.samples, victim, load_threat("on"), seed, SIDE_PX)
@@ -57,6 +57,7 @@ def art_patch(bench: Bench, seconds: float, seed: int) -> Patch:
         targeted=False,
         verbose=False,
     )
+    began = time.perf_counter()
     while time.perf_counter() - began < seconds:
         views = [v for v in windows.take(BATCH, rng) if v.pixels.shape[:2] == (SIDE_PX, SIDE_PX)]
         colors, _ = attack.generate(**_inputs(views))

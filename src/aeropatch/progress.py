@@ -1,4 +1,4 @@
-"""Progress bars on standard error, shown only inside `visible()`."""
+"""Progress bars on standard error, shown only inside `show_progress()`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ _display: "ContextVar[Progress | None]" = ContextVar("display", default=None)
 
 
 @contextmanager
-def visible() -> "Iterator[Console]":
+def show_progress() -> "Iterator[Console]":
     """Show the progress of everything that runs inside the block."""
     from rich import progress
     from rich.console import Console

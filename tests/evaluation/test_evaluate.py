@@ -122,14 +122,11 @@ def test_the_capture_sweep_starts_from_the_plain_figures(tmp_path):
     assert "From printer to camera" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize(
-    ("threat", "expected"),
-    [
-        ("on", {"clean": (0.976, 0), "grey": (0.72, 0.13), "noise": (0.85, 0.10)}),
-    ],
-)
-def test_the_reference_figures(shared, threat, expected):
-    model, settings = shared / "models/yolov5n-rsod.pt", EvaluationSettings(threat=threat)
-    figures = evaluate(shared / "data/rsod", model, solid(0, 0, 0), settings).conditions
-    for name, pair in expected.items():
-        assert (figures[name].ap50, figures[name].hidden) == pytest.approx(pair, abs=0.02)
+def test_controls_agree_with_an_independent_implementation(shared):
+    """Its noise patch has another grain, on which the figure depends: see docs/benchmarks.md."""
+    model = shared / "models/yolov5n-rsod.pt"
+    figures = evaluate(shared / "data/rsod", model, solid(0, 0, 0)).conditions
+    found = {name: (values.ap50, values.hidden) for name, values in figures.items()}
+    assert found["clean"] == pytest.approx((0.976, 0), abs=0.002)
+    assert found["grey"] == pytest.approx((0.72, 0.13), abs=0.02)
+    assert found["noise"] == pytest.approx((0.85, 0.10), abs=0.04)

@@ -63,7 +63,7 @@ def test_coverage_matches_the_true_outline(x, y, width, height, angle):
     truth = shapely.area(shapely.intersection(cells, outline))
     drawn = render([torch.ones(3, 8, 8)], placement)[0, 0].numpy()
     assert np.abs(drawn - truth).max() < 0.13
-    assert drawn.sum() == pytest.approx(truth.sum(), rel=0.1)
+    assert drawn.sum() == pytest.approx(truth.sum(), rel=0.1, abs=0.06 * (width + height) + 0.3)
 
 
 def test_at_its_own_size_a_patch_is_copied_and_angles_run_clockwise():

@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if not command.__module__.startswith(__name__):
             return command(*bound.args, **bound.kwargs) or 0
         _show_log()
-        with progress.visible():
+        with progress.show_progress():
             return command(*bound.args, **bound.kwargs) or 0
     except (InputError, CycloptsError, OSError) as error:
         sys.stderr.write(f"error: {_message(error)}\n")
