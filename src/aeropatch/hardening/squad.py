@@ -109,7 +109,7 @@ class Squad:
         """A control, or a picture that a search could start from."""
         if not self._unsearched or rng.random() < NEW_UNSEARCHED_SHARE:
             own = [start for goal in self._births for start in recipe_for("search", goal).starts]
-            choices = [starts.grey, starts.noise, *own]
+            choices = [_grey, starts.noise, *own]
             artworks = self._artworks(
                 choices[rng.integers(len(choices))], self._problem.recipe, rng
             )
@@ -166,6 +166,10 @@ class Squad:
             for size, blank, piece in parts
         ]
         return [artwork.to(default_device()) for artwork in artworks]
+
+
+def _grey(size: tuple[int, int], views: Sequence[View], rng: Generator) -> Tensor:
+    return torch.full((3, *size), 0.5)
 
 
 def _painted(artworks: Sequence[Artwork]) -> Textures:
