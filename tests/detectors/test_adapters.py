@@ -17,9 +17,12 @@ from aeropatch.detectors.tuned import save_tuned
 from aeropatch.errors import InputError
 from tests.detectors.catalog import EVERY, TRAINABLE, VICTIMS
 from tests.detectors.subjects import MIN_SCORE, assert_same_boxes, picture
+from tests.detectors.thorough import cases
 
+TWINS = ("yolov5-old", "yolov8", "yolov10", "yolo26", "yolo26-obb-nms-free", "rt-detr-v2")
+"""Their parity is always tested. The rest of their path is that of a sibling."""
 every = pytest.mark.parametrize("name", EVERY)
-trainable = pytest.mark.parametrize("name", TRAINABLE)
+trainable = pytest.mark.parametrize("name", cases(TRAINABLE, slow=TWINS))
 
 
 @every

@@ -29,9 +29,12 @@ from tests.detectors.subjects import (
     calibration_batch,
     picture,
 )
+from tests.detectors.thorough import cases
 
 IMAGE = picture(301, 173, seed=1)
 SAME_GRAPHS = ("yolov8", "yolov10", "yolo11", "yolo26", "rt-detr-v2", "factory")
+DISTINCT_GRAPHS = [name for name in TRAINABLE if name not in SAME_GRAPHS]
+QUICK_GRAPHS = {"yolov5", "darknet-v2", "faster-rcnn", "yolo11-obb"}
 
 
 def found(detector):
@@ -47,7 +50,7 @@ def nudged(detector):
     return changed
 
 
-@pytest.mark.parametrize("name", [name for name in TRAINABLE if name not in SAME_GRAPHS])
+@pytest.mark.parametrize("name", cases(DISTINCT_GRAPHS, slow=TRAINABLE.keys() - QUICK_GRAPHS))
 def test_onnx_detects_what_its_source_does(name, detectors, tmp_path):
     (path,) = export(detectors(name), tmp_path / "model.onnx")
     assert load_detector(path).class_names == detectors(name).class_names
@@ -178,7 +181,13 @@ def test_an_input_is_never_overwritten(name, subjects):
         export(subjects(name).source, subjects(name).source)
 
 
-@pytest.mark.parametrize("name", ["builtin", "ssd-light", "faster-rcnn-light", "swin-light"])
+@pytest.mark.parametrize(
+    "name",
+    cases(
+        ["builtin", "ssd-light", "faster-rcnn-light", "swin-light"],
+        slow=["swin-light", "faster-rcnn-light", "ssd-light"],
+    ),
+)
 def test_every_family_that_train_makes_exports_to_onnx(name, tmp_path):
     torch.manual_seed(0)
     detector = NetworkDetector(build_network(name, 2), NAMES[:2], Preprocessing())

@@ -10,6 +10,7 @@ from aeropatch.detectors.network import NetworkDetector, Preprocessing
 from aeropatch.detectors.saved import load_model, read_card, save_model
 from aeropatch.errors import InputError
 from benchmarks.overfit import overfit
+from tests.detectors.thorough import cases
 
 # As the YOLOv5 and Darknet repositories publish them, for 80 classes.
 MILLIONS_OF_WEIGHTS = {
@@ -49,7 +50,9 @@ def test_yolos_have_their_published_sizes(name):
     assert count / 1e6 == pytest.approx(MILLIONS_OF_WEIGHTS[name], abs=0.07)
 
 
-@pytest.mark.parametrize("name", ["builtin", "yolov3-tiny-light", "faster-rcnn-light"])
+@pytest.mark.parametrize(
+    "name", cases(["builtin", "yolov3-tiny-light", "faster-rcnn-light"], slow=["faster-rcnn-light"])
+)
 def test_small_architectures_overfit_two_scenes(name):
     before, after = overfit(name, steps=49)
     assert before < 0.3
