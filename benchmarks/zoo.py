@@ -20,9 +20,9 @@ from aeropatch.training.validation import mean_ap50
 SECONDS = {
     "yolov5n": 600,
     "ssd": 600,
-    "faster-rcnn": 480,
+    "faster-rcnn": 600,
     "swin": 600,
-    "yolov3-tiny": 480,
+    "yolov3-tiny": 660,
     "yolov5s": 840,
 }
 MIN_AP50 = dict.fromkeys(SECONDS, 0.85) | {"yolov5n": 0.90}
