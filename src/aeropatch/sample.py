@@ -125,7 +125,8 @@ class Labels:
         first = self.corners[:, 2] - self.corners[:, 0]
         second = self.corners[:, 3] - self.corners[:, 1]
         area = np.abs(first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) / 2
-        return np.sqrt(area, dtype=np.float32)
+        sizes: NDArray[np.float32] = np.sqrt(area, dtype=np.float32)
+        return sizes
 
     @property
     def boxes(self) -> "Boxes":

@@ -70,7 +70,8 @@ class Cleaner:
         return list(corners.ravel())
 
     def _in_pixels(self, corners: Corners, annotation: Annotation, image: ImageSource) -> Corners:
-        size, stated = np.array([image.width, image.height]), annotation.stated_size
+        size: NDArray[np.int64] = np.array([image.width, image.height])
+        stated = annotation.stated_size
         if annotation.in_fractions or self.all_fractions:
             converted = len(corners) * (not annotation.in_fractions)
             self._count("Read {} as fractions of the image, not pixels", annotation, converted)

@@ -53,7 +53,7 @@ class Raster(ImageFile):
         with self._opened() as file:
             values = file.read(self.bands, **selection)
             if file.colorinterp[0].name == "palette":
-                return _palette(file).take(values[0], axis=0, mode="clip")
+                return np.asarray(_palette(file).take(values[0], axis=0, mode="clip"))
             if values.dtype != np.uint8 or "NBITS" in file.tags(1, "IMAGE_STRUCTURE"):
                 values = _to_bytes(values, file.nodata, self._white)
         colors = np.broadcast_to(values, (3, *values.shape[1:]))

@@ -1,6 +1,7 @@
 """Pascal VOC: one XML file an image."""
 
 import math
+from functools import lru_cache
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -64,5 +65,6 @@ def _outline(item: Element, where: str) -> Outline:
     raise InputError(f"{where} has no bndbox. Give it one, or remove the object.")
 
 
+@lru_cache
 def _local(tag: str) -> str:
     return tag.rpartition("}")[2].lower()
