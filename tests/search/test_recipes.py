@@ -29,8 +29,8 @@ def test_the_papers_losses_on_a_case_worked_on_paper():
     candidates = Candidates(
         xyxy, torch.full((1, 4, 1), 30.0), torch.tensor([[0.9, 0.8, 0.5, 0.3]]).logit()
     )
-    assert mean_objectness(candidates, 0, None).loss == pytest.approx(0.7)
-    assert highest_objectness(candidates, 0, None).loss == pytest.approx(0.9)
+    assert mean_objectness(candidates, 0, None) == pytest.approx(0.7)
+    assert highest_objectness(candidates, 0, None) == pytest.approx(0.9)
 
 
 def test_penalties_on_a_case_worked_on_paper():

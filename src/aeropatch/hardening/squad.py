@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -44,8 +44,6 @@ HEIR_SHARE = 0.3
 MAX_SLIDE = 0.35
 """Of a piece's side."""
 KEPT_EXAMPLES = 256
-RATE_FACTOR = 2.0
-"""Times the search's own rate: a patch has to keep up with the model in few updates."""
 LATE_RATE_SHARE = 0.6
 """Of the search's cosine schedule. The model keeps moving, so a patch must never quite settle."""
 
@@ -151,8 +149,7 @@ class Squad:
         self._births[goal] += not is_heir
         start = self._inherited if is_heir else recipe.starts[index % len(recipe.starts)]
         artworks = self._artworks(start, recipe, rng)
-        hasty = replace(recipe, rate=RATE_FACTOR * recipe.rate)
-        return Contender(artworks, index % len(recipe.losses), hasty)
+        return Contender(artworks, index % len(recipe.losses), recipe)
 
     def _inherited(self, size: tuple[int, int], views: Sequence[View], rng: Generator) -> Tensor:
         pieces = self.retired(rng)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from aeropatch.patch import Picture
 from aeropatch.sample import as_pixels
-from aeropatch.search.artwork import Artwork, resized
+from aeropatch.search.artwork import Artwork
 from aeropatch.search.penalties import non_printability, total_variation
 from aeropatch.search.recipes import Recipe
 
@@ -24,7 +24,8 @@ class Contender:
         self.artworks, self.loss_index, self.recipe = list(artworks), loss_index, recipe
         self.rate = recipe.rate
         self._best_epoch_loss, self._stale_epochs = math.inf, 0
-        self._forget_moments()
+        self._moments = [variable.new_zeros(3, *variable.shape) for variable in self.variables]
+        self._updates = 0
 
     @property
     def variables(self) -> list[nn.Parameter]:
@@ -66,14 +67,6 @@ class Contender:
         if self._stale_epochs > PLATEAU_PATIENCE_EPOCHS:
             self.rate, self._stale_epochs = self.rate * PLATEAU_CUT, 0
 
-    def refine(self, sizes: Sequence[tuple[int, int]]) -> None:
-        """Continue with each piece's colours at a new height and width."""
-        if all(a.colors.shape[1:] == size for a, size in zip(self.artworks, sizes, strict=True)):
-            return
-        for artwork, size in zip(self.artworks, sizes, strict=True):
-            artwork.colors = nn.Parameter(resized(artwork.colors.detach(), size))
-        self._forget_moments()
-
     @torch.no_grad()
     def pictures(self) -> tuple[Picture, ...]:
         """The pieces as they would be saved: 8-bit RGBA."""
@@ -93,7 +86,3 @@ class Contender:
         self.rate, self._updates, self._best_epoch_loss, self._stale_epochs = state["counters"]
         for variable, saved in zip(self.variables, state["variables"], strict=True):
             variable.data = saved
-
-    def _forget_moments(self) -> None:
-        self._moments = [variable.new_zeros(3, *variable.shape) for variable in self.variables]
-        self._updates = 0

@@ -100,10 +100,7 @@ class Front:
         batch = self.draw(rng)
         inputs = [texture.detach().requires_grad_() for texture in textures]
         candidates = batch.look(self._victim, inputs)
-        loss, interest = loss_function(candidates, self._victim.target.detector_id, batch)
-        floor = self._problem.recipe.interest_floor
-        if interest is not None and floor < 1:
-            self._views.note((floor + (1 - floor) * interest[:, 0].nan_to_num()).cpu().numpy())
+        loss = loss_function(candidates, self._victim.target.detector_id, batch)
         if not loss.requires_grad:
             return loss, [torch.zeros_like(texture) for texture in inputs]
         return loss.detach(), list(torch.autograd.grad(loss, inputs, materialize_grads=True))

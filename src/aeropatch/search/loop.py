@@ -1,9 +1,11 @@
 """The one search loop."""
 
+import itertools
 import logging
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,8 @@ from aeropatch.search.validation import Validation
 from aeropatch.settings.search import Effort
 
 CHECKPOINT_FORMAT_VERSION = 1
-AUDITION_SHARE = 0.25
+AUDITION_SHARE = 1 / 8
+"""Of the validation objects."""
 log = logging.getLogger(__name__)
 
 
@@ -65,8 +68,6 @@ class Search:
                     show(share, self._note())
                 self._check_gradients()
                 contenders = self._ranked(contenders)[:survivors]
-                if survivors == 1:
-                    contenders[0].refine(problem.color_sizes(problem.recipe.density))
                 self._save(plan, contenders, done=index + 1)
                 if budget.progress >= 1:
                     break
@@ -78,36 +79,41 @@ class Search:
         plan = plan_for(recipe, steps)
         for front in self._fronts:
             front.prepare_validation(plan.validation_objects)
-        contenders = [self._audition(index, plan) for index in range(plan.contenders)]
+        contenders = self._audition(plan)
         self._ranked(contenders[:1])
         self._budget.begin_steps()
         return plan, contenders, 0
 
     def _time_step(self) -> float:
         """The first pass also builds kernels, so the second is the one timed."""
-        contender = self._new_contender(0, 0, density=self._problem.recipe.density)
+        contender = self._new_contender(0)
         for _ in range(2):
             began = time.perf_counter()
             float(self._gradients(contender, np.random.default_rng(0))[1])
         return time.perf_counter() - began
 
-    def _audition(self, index: int, plan: Plan) -> Contender:
-        recipe = self._problem.recipe
-        density = recipe.coarse_density if plan.contenders > 1 else None
-        drawn = [
-            self._new_contender(index, attempt, density or recipe.density)
-            for attempt in range(recipe.auditions)
-        ]
-        if len(drawn) == 1:
-            return drawn[0]
-        damage = [self._validate(Patch(one.pictures()), AUDITION_SHARE).damage for one in drawn]
-        return drawn[distributed.from_leader(int(np.argmax(damage)))]
+    def _audition(self, plan: Plan) -> list[Contender]:
+        """The best start of each kind, then the second best of each, and so on.
 
-    def _new_contender(self, index: int, attempt: int, density: float | None) -> Contender:
+        A first look favours bold kinds, while others may only show their worth after some steps.
+        """
+        kinds = self._problem.recipe.starts
+        drawn = [self._new_contender(index) for index in range(plan.auditions)]
+        if len(drawn) == 1:
+            return drawn
+        damage = [self._validate(Patch(one.pictures()), AUDITION_SHARE).damage for one in drawn]
+        best_first = np.argsort(distributed.from_leader(damage), kind="stable")[::-1].tolist()
+        places: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
+        place = {index: next(places[index % len(kinds)]) for index in best_first}
+        return [drawn[index] for index in sorted(best_first, key=place.__getitem__)][
+            : plan.contenders
+        ]
+
+    def _new_contender(self, index: int) -> Contender:
         problem, recipe = self._problem, self._problem.recipe
-        rng = np.random.default_rng([problem.seed, 1, index, attempt])
+        rng = np.random.default_rng([problem.seed, 1, index])
         start, views = recipe.starts[index % len(recipe.starts)], self._fronts[0].examples
-        blanks, sizes = blank_patch(problem.threat).pieces, problem.color_sizes(density)
+        blanks, sizes = blank_patch(problem.threat).pieces, problem.color_sizes(recipe.density)
         artworks = [
             Artwork(start(size, views, rng), blank, piece, problem.threat, rng).to(default_device())
             for size, blank, piece in zip(sizes, blanks, problem.threat.pieces, strict=True)
@@ -196,7 +202,7 @@ class Search:
             return
         state = {
             "format_version": CHECKPOINT_FORMAT_VERSION,
-            "plan": (plan.contenders, plan.validation_objects, plan.stops),
+            "plan": astuple(plan),
             "done": done,
             "spent": (self._budget.steps, self._budget.seconds),
             "gradient_size": self._gradient_size,
@@ -218,7 +224,7 @@ class Search:
         plan = Plan(*state["plan"])
         for front in self._fronts:
             front.prepare_validation(plan.validation_objects)
-        contenders = [self._new_contender(0, 0, None) for _ in state["contenders"]]
+        contenders = [self._new_contender(0) for _ in state["contenders"]]
         for contender, saved in zip(contenders, state["contenders"], strict=True):
             contender.restore(saved)
         pieces = tuple(piece.cpu().numpy() for piece in state["best"])

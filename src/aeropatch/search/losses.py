@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,13 +19,7 @@ SHORTLIST = 16
 """Gradients flow through only this many candidates of each object."""
 
 
-class LossValue(NamedTuple):
-    loss: Tensor
-    interest: Tensor | None = None
-    """(B, T) in (0, 1]: how near each object is to flipping."""
-
-
-Loss = Callable[[Candidates, int, Batch], LossValue]
+Loss = Callable[[Candidates, int, Batch], Tensor]
 
 
 @dataclass(frozen=True)
@@ -34,25 +27,12 @@ class Hide:
     """Pushes each object's best centered score below the operating score."""
 
     softness: float = 1.0
-    margin: float = 0.0
     blend: float = 0.25
 
-    def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
+    def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
         best = centered_logits(candidates, class_id, batch, self.blend)
-        seen = ((best - OPERATING_LOGIT + self.margin) / self.softness).sigmoid()
-        return LossValue(_mean(seen, batch), 4 * seen.detach() * (1 - seen.detach()))
-
-
-@dataclass(frozen=True)
-class Suppress:
-    """Lowers each object's best overlapping score without ever giving up on it."""
-
-    min_iou: float = 0.3
-
-    def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
-        overlaps = envelope_iou(batch.targets[:, :, None], candidates.envelopes.detach()[:, None])
-        logits, _ = _shortlist(candidates, class_id, overlaps > self.min_iou)
-        return LossValue(_mean(functional.softplus(logits[..., 0]), batch))
+        seen = ((best - OPERATING_LOGIT) / self.softness).sigmoid()
+        return _mean(seen, batch)
 
 
 @dataclass(frozen=True)
@@ -63,9 +43,8 @@ class Outrank:
     softness: float = 1.0
     suppress: float = 0.1
     blend: float = 0.25
-    decoy: float = 0.0
 
-    def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
+    def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
         right = self._right_logits(candidates, class_id, batch)
         wrong = self._wrong_logits(candidates, class_id, batch).flatten()
         present = batch.present.flatten()
@@ -73,11 +52,7 @@ class Outrank:
         hits = (((ranked.T - ranked) / self.softness).sigmoid() * present).sum(1) + 0.5
         false_alarms = ((wrong - ranked) / self.softness).sigmoid().sum(1)
         precision = (hits / (hits + false_alarms)).view_as(right)
-        loss = _mean(precision + self.suppress * functional.softplus(right), batch)
-        if self.decoy:
-            best = wrong.view(*right.shape, -1).amax(-1)
-            loss = loss + self.decoy * _mean(functional.softplus(-best), batch)
-        return LossValue(loss, precision.detach())
+        return _mean(precision + self.suppress * functional.softplus(right), batch)
 
     def _right_logits(self, candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
         targets = batch.targets[:, :, None]
@@ -98,7 +73,7 @@ class Outrank:
         return logits.masked_fill(outranked.any(-1), ABSENT_LOGIT)
 
 
-def mean_objectness(candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
+def mean_objectness(candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
     """AP-PA: the mean objectness of the detections left after the threshold and NMS."""
     from torchvision.ops import batched_nms
 
@@ -107,12 +82,12 @@ def mean_objectness(candidates: Candidates, class_id: int, batch: Batch) -> Loss
     boxes = candidates.envelopes.detach()[image, index]
     kept = batched_nms(boxes, scores[image, index], image, NMS_IOU)
     objectness = _objectness(candidates, class_id)[image[kept], index[kept]]
-    return LossValue(objectness.sum() / max(len(kept), 1))
+    return objectness.sum() / max(len(kept), 1)
 
 
-def highest_objectness(candidates: Candidates, class_id: int, batch: Batch) -> LossValue:
+def highest_objectness(candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
     """Thys et al. and Du et al.: each image's highest objectness."""
-    return LossValue(_objectness(candidates, class_id).amax(1).mean())
+    return _objectness(candidates, class_id).amax(1).mean()
 
 
 def centered_logits(candidates: Candidates, class_id: int, batch: Batch, blend: float) -> Tensor:

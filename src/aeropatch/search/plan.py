@@ -14,6 +14,9 @@ RACE_SHARE = 0.4
 FIRST_ROUND_STEPS = 25
 """The fewest steps after which contenders can be told apart."""
 VALIDATION_OBJECTS = (64, 512)
+STEPS_PER_AUDITION = 12
+"""An audition costs about one step."""
+MIN_AUDITIONS = 10
 
 
 class Budget:
@@ -51,6 +54,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Plan:
+    auditions: int
     contenders: int
     validation_objects: int
     stops: tuple[tuple[float, int], ...]
@@ -67,7 +71,8 @@ def plan_for(recipe: Recipe, steps: int) -> Plan:
     checks = int(np.clip(steps // 60, 1, 10)) if not race else int(np.clip(steps // 200, 2, 8))
     alone = np.linspace(RACE_SHARE if race else 0, 1, checks + 1)[1:].tolist()
     objects = int(np.clip(steps // 4, *VALIDATION_OBJECTS))
-    return Plan(contenders, objects, (*race, *((progress, 1) for progress in alone)))
+    auditions = min(max(steps // STEPS_PER_AUDITION, MIN_AUDITIONS), recipe.max_auditions)
+    return Plan(auditions, contenders, objects, (*race, *((progress, 1) for progress in alone)))
 
 
 def _survivors(contenders: int) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Literal
 from aeropatch.search import losses, starts
 from aeropatch.settings.search import Goal, RecipeName
 
-SEARCH_VERSION = 1
+SEARCH_VERSION = 2
 """Raise it when a recipe would find another patch, so that studies search again."""
 
 
@@ -16,9 +16,10 @@ class Recipe:
     losses: tuple[losses.Loss, ...]
     """Contenders take these in turn."""
     starts: tuple[starts.Start, ...]
+    """Auditions take these in turn, so one that is listed twice is drawn twice as often."""
     rate: float
     tv_weight: float
-    schedule: Literal["cosine", "plateau", "constant"]
+    schedule: Literal["cosine", "plateau"]
     amsgrad: bool = False
     betas: tuple[float, float] = (0.9, 0.999)
     tv_floor: float = 0
@@ -27,15 +28,10 @@ class Recipe:
     """Windows in a step; 0 shows one whole image."""
     max_contenders: int = 1
     """Starts that race each other. A short search affords fewer."""
-    auditions: int = 1
-    """Starts that are drawn and scored for each contender, before any step."""
+    max_auditions: int = 1
+    """Starts that are drawn and scored before any step. The best become the contenders."""
     density: float | None = None
     """Searched pixels for each image pixel along a piece; None searches every pixel."""
-    coarse_density: float | None = None
-    """The same while contenders race."""
-    interest_floor: float = 1
-    """Below 1, objects far from flipping are taken this much less often."""
-    averaging: float = 0
     side_px: int | None = None
     """Forces a window side instead of probing for one."""
 
@@ -56,18 +52,21 @@ DU = replace(THYS, name="du", amsgrad=False)
 _LOWEST_AP = Recipe(
     "search",
     losses=(losses.Outrank(),),
-    starts=(starts.small_object, starts.noise, starts.scenery),
-    rate=0.05,
+    starts=(starts.small_object, starts.rings, starts.small_object, starts.blotches),
+    rate=0.15,
     schedule="cosine",
     betas=(0.9, 0.99),
     tv_weight=0.05,
     windows=16,
-    max_contenders=12,
-    auditions=2,
+    max_contenders=18,
+    max_auditions=192,
     density=3,
 )
 _MOST_HIDDEN = replace(
-    _LOWEST_AP, losses=(losses.Hide(),), starts=(starts.scenery, starts.noise, starts.blotches)
+    _LOWEST_AP,
+    losses=(losses.Hide(),),
+    starts=(starts.rings, starts.blotches, starts.rings, starts.scenery, starts.small_object),
+    rate=0.25,
 )
 
 

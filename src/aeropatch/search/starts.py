@@ -18,8 +18,15 @@ def noise(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator
     return torch.from_numpy(rng.random((3, *size), dtype=np.float32))
 
 
-def grey(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
-    return torch.full((3, *size), 0.5)
+def rings(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
+    """Nested bands of pure colours. Such bold patterns hold at any angle and any size, and gradient
+    steps from a busy start rarely reach them."""
+    rows, columns = (torch.linspace(-1, 1, side).abs() for side in size)
+    roundness = float(rng.choice([2, 4, 16]))
+    radii = (rows[:, None] ** roundness + columns**roundness) ** (1 / roundness)
+    edges = torch.from_numpy(np.sort(rng.uniform(0.3, 1, rng.integers(4)))).float()
+    colors = torch.from_numpy(rng.integers(2, size=(3, len(edges) + 1))).float()
+    return colors[:, torch.bucketize(radii, edges)]
 
 
 def blotches(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:

@@ -106,16 +106,16 @@ def window_view(
 def jittered(view: View, rng: np.random.Generator) -> View:
     if view.window_size is None:
         return view
-    height, width = view.pixels.shape[:2]
-    left, top = rng.integers(np.maximum(np.subtract((width, height), view.window_size), 0) + 1)
-    return view.cut(Region(int(left), int(top), *view.window_size))
+    slack = np.maximum(np.subtract(view.pixels.shape[1::-1], view.window_size), 0)
+    # At an image's edge the object is off-center, and a full slide could leave it outside.
+    center = view.corners[view.scored][0].mean(0)
+    origin = rng.integers(slack + 1).clip(center + 1 - view.window_size, center).clip(0, slack)
+    left, top = origin.astype(int).tolist()
+    return view.cut(Region(left, top, *view.window_size))
 
 
 class Views(Protocol):
     def take(self, count: int, rng: np.random.Generator) -> list[View]: ...
-
-    def note(self, interest: Floats) -> None:
-        """How much the objects just taken are worth taking again, each in (0, 1]."""
 
 
 class WholeImages:
@@ -131,15 +131,6 @@ class WholeImages:
         sample = next(self._samples)
         return [whole_view(sample, survey(sample, self._label_id, self._threat), rng)]
 
-    def note(self, interest: Floats) -> None:
-        """Whole images are taken in turn, whatever they hold."""
-
-
-@dataclass(eq=False)
-class _Pooled:
-    view: View
-    interest: float = 1.0
-
 
 class Windows:
     """A pool of cut-outs that fills while the search runs, and turns over if not all fit."""
@@ -150,22 +141,14 @@ class Windows:
         self._victim, self._threat, self._side_px = victim, threat, side_px
         self._samples = _epochs(samples, seed)
         self._unvisited = len(samples)
-        self._pool: deque[_Pooled] = deque()
-        self._taken: list[_Pooled] = []
+        self._pool: deque[View] = deque()
         self._bytes = self._takes = 0
         self._holds_all = True
 
     def take(self, count: int, rng: np.random.Generator) -> list[View]:
         self._refill(count, rng)
-        interest = np.array([entry.interest for entry in self._pool])
-        repeats = len(interest) < count
-        chosen = rng.choice(len(interest), count, replace=repeats, p=interest / interest.sum())
-        self._taken = [self._pool[index] for index in chosen]
-        return [jittered(entry.view, rng) for entry in self._taken]
-
-    def note(self, interest: Floats) -> None:
-        for entry, value in zip(self._taken, interest.tolist(), strict=True):
-            entry.interest = value
+        chosen = rng.choice(len(self._pool), count, replace=len(self._pool) < count)
+        return [jittered(self._pool[index], rng) for index in chosen]
 
     def _refill(self, count: int, rng: np.random.Generator) -> None:
         while self._unvisited and len(self._pool) < 8 * count and self._bytes < POOL_BYTES / 2:
@@ -184,10 +167,10 @@ class Windows:
         self._holds_all &= len(objects) <= WINDOWS_PER_VISIT
         for index in objects[:WINDOWS_PER_VISIT]:
             view = window_view(sample, geometry, index, self._victim, self._side_px, JITTER_PX)
-            self._pool.append(_Pooled(view))
+            self._pool.append(view)
             self._bytes += view.pixels.nbytes
         while self._bytes > POOL_BYTES and len(self._pool) > 1:
-            self._bytes -= self._pool.popleft().view.pixels.nbytes
+            self._bytes -= self._pool.popleft().pixels.nbytes
             self._holds_all = False
 
 

@@ -41,7 +41,8 @@ class ThreatSettings(InputSettings):
     capture: bool = False
     """Pass each image through the print-and-capture model."""
     defense: tuple[str, ...] = ()
-    """Wrap the detector in a defense: jpeg, median, lgs or mask:MODEL. May be repeated."""
+    """Wrap the detector in a defense: jpeg[:QUALITY], median[:SIDE], lgs or mask:MODEL. May be
+    repeated."""
     seed: Seed = 0
     """Seeds every random draw."""
 
