@@ -192,7 +192,7 @@ def try_command(name: str, work: Path, kills: int, rng: random.Random) -> bool:
     for kill in range(kills):
         trials.stopped((kill + rng.random()) / kills, signal.SIGKILL)
     print(
-        f"{name}, {trials.seconds:.1f} s whole: {kills} kills; {trials.resumed} left an unfinished run, "
+        f"{name}: {kills} kills; {trials.resumed} left an unfinished run, "
         f"{trials.with_progress} of them with saved work"
     )
     trials.stopped(rng.uniform(0.3, 0.8), signal.SIGINT)

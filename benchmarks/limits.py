@@ -65,7 +65,8 @@ def coco(folder: Path) -> int:
     outline = json.dumps([[100.25 + n for n in range(240)]])
     each = limits.MAX_JSON_BYTES // IMAGES // (len(outline) + 90)
     entries = ",".join(
-        f'{{"image_id": {n}, "category_id": 1, "bbox": [{x}, {y}, 40, 40], "segmentation": {outline}}}'
+        f'{{"image_id": {n}, "category_id": 1, "bbox": [{x}, {y}, 40, 40], '
+        f'"segmentation": {outline}}}'
         for n in range(IMAGES)
         for x, y, _, _ in boxes(each)
     )

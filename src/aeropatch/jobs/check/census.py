@@ -1,6 +1,6 @@
 """The part of a check that needs no detector."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,6 +16,7 @@ from aeropatch.threat import Threat
 
 MEASURED_IMAGES = 200
 """For each class, when sizing a threat's pieces."""
+MEASURED_CLASSES = 100
 MANY = 0.25
 
 
@@ -88,13 +89,13 @@ def _across_splits(group: Sequence[Sample]) -> str | None:
 
 
 def small_pieces(dataset: Dataset, threat: Threat, target: str | None) -> Iterator[str]:
-    """For the target, or for every class."""
-    names = [name for name, count in dataset.object_counts().items() if count]
+    """For the target, or for the most numerous classes."""
+    names = [name for name, count in Counter(dataset.object_counts()).most_common() if count]
     if target and names:
         label = target if target in names else target.partition("=")[0]
         names = [resolve_target(dataset, dataset.class_names, label).name]
     try:
-        widths = {name: _narrowest_px(dataset, threat, name) for name in names}
+        widths = {name: _narrowest_px(dataset, threat, name) for name in names[:MEASURED_CLASSES]}
     except InputError as error:
         yield str(error)
         return
