@@ -11,7 +11,7 @@ from torch import nn
 from aeropatch.data import Splits
 from aeropatch.defenses import Mask, defend
 from aeropatch.defenses.alarm import Alarm, threshold_for
-from aeropatch.defenses.saved import CARD_KEY, MaskCard, MaskModel, load_mask_model, new_segmenter
+from aeropatch.defenses.saved import MaskCard, MaskModel, load_mask_model, new_segmenter
 from aeropatch.detectors import identify
 from aeropatch.detectors.preprocessing import Preprocessing
 from aeropatch.errors import InputError
@@ -154,9 +154,9 @@ def test_a_saved_model_answers_alike_and_is_known_by_its_weights(tmp_path):
     ("metadata", "message"),
     [
         (None, "not a mask model"),
-        ({CARD_KEY: "{"}, "not a mask model"),
-        ({CARD_KEY: '{"format_version": 2, "new": 1}'}, "newer aeropatch"),
-        ({CARD_KEY: '{"format_version": 1}'}, "weights do not fit"),
+        ({MaskCard.KEY: "{"}, "not a mask model"),
+        ({MaskCard.KEY: '{"format_version": 2, "new": 1}'}, "newer aeropatch"),
+        ({MaskCard.KEY: '{"format_version": 1}'}, "weights do not fit"),
     ],
 )
 def test_other_files_are_refused(tmp_path, metadata, message):

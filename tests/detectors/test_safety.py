@@ -87,7 +87,7 @@ def test_code_that_a_transformers_folder_names_is_ignored(subjects, marker, tmp_
 
 def test_a_trap_within_a_tuned_model_is_refused(detectors, trap, tmp_path):
     path = Path(tuned.save_tuned(tmp_path / "model.safetensors", detectors("yolov8")))
-    card = {tuned.TUNED_KEY: tuned.read_tuned_card(path).model_dump_json()}
+    card = {tuned.TunedCard.KEY: tuned.TunedCard.read(path).model_dump_json()}
     torch.save(trap, tmp_path / "trap")
     content = torch.tensor(list((tmp_path / "trap").read_bytes()), dtype=torch.uint8)
     safetensors.torch.save_file({tuned.LAYERS_KEY: content}, path, card)

@@ -1,29 +1,28 @@
 """A mask model's file: safetensors, with a JSON card among its metadata."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-import safetensors
 import safetensors.torch
 import torch
 from pydantic import Field, JsonValue
 from torch import nn
 
 from aeropatch.defenses.segmenter import Segmenter
+from aeropatch.detectors.cards import Card
 from aeropatch.detectors.preprocessing import Preprocessing
 from aeropatch.errors import InputError
-from aeropatch.files import write_bytes
 from aeropatch.hardware import default_device
-from aeropatch.schema import Record
 
 MASK_FORMAT_VERSION = 1
-CARD_KEY = "aeropatch.mask"
 _MAKE_ONE = "Make one with `aeropatch train-mask`."
 
 
-class MaskCard(Record):
+class MaskCard(Card):
+    KEY = "aeropatch.mask"
+    IF_MISSING = f"is not a mask model, or it is damaged. {_MAKE_ONE}"
+
     format_version: int = MASK_FORMAT_VERSION
     resizing: Preprocessing = Preprocessing(multiple=1)
     """Brings an image to the scale at which the model was trained."""
@@ -40,9 +39,7 @@ class MaskModel:
     card: MaskCard
 
     def save(self, path: Path) -> None:
-        weights = self.segmenter.state_dict()
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in weights.items()}
-        write_bytes(path, safetensors.torch.save(tensors, {CARD_KEY: self.card.model_dump_json()}))
+        self.card.write(path, self.segmenter.state_dict())
 
 
 def new_segmenter(seed: int = 0) -> Segmenter:
@@ -53,7 +50,9 @@ def new_segmenter(seed: int = 0) -> Segmenter:
 
 def load_mask_model(path: Path) -> MaskModel:
     """Runs no code from the file."""
-    card, segmenter = _read_card(path), new_segmenter()
+    if not path.is_file():
+        raise InputError(f"There is no mask model at {path}. {_MAKE_ONE}")
+    card, segmenter = MaskCard.read(path), new_segmenter()
     tensors = safetensors.torch.load_file(path)
     try:
         segmenter.load_state_dict(tensors)
@@ -62,17 +61,3 @@ def load_mask_model(path: Path) -> MaskModel:
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{path} is damaged: some weights are not finite. Copy it again.")
     return MaskModel(segmenter, card)
-
-
-def _read_card(path: Path) -> MaskCard:
-    if not path.is_file():
-        raise InputError(f"There is no mask model at {path}. {_MAKE_ONE}")
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            values = json.loads(file.metadata()[CARD_KEY])
-        is_newer = values["format_version"] > MASK_FORMAT_VERSION
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a mask model, or it is damaged. {_MAKE_ONE}") from error
-    if is_newer:
-        raise InputError(f"{path} was saved by a newer aeropatch. Upgrade to read it.")
-    return MaskCard.parse(values, path)

@@ -122,11 +122,11 @@ def _from_safetensors(path: Path) -> Detector:
             metadata = file.metadata() or {}
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}. Copy it again.") from error
-    if saved.CARD_KEY in metadata:
+    if saved.ModelCard.KEY in metadata:
         return saved.load_model(path)
     from aeropatch.detectors import tuned
 
-    if tuned.TUNED_KEY in metadata:
+    if tuned.TunedCard.KEY in metadata:
         return tuned.load_tuned(path)
     return _from_bare_weights(path, safetensors.torch.load_file(path))
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aeropatch.boxes import Boxes, rotated_corners
+from aeropatch.detectors.geometry import xyxy_to_xywh
 
 NMS_IOU = 0.45
 NO_NMS = 1.0
@@ -90,8 +91,7 @@ class Candidates:
 
 
 def _with_angles(xyxy: Tensor, angles: Tensor) -> Tensor:
-    low, high = xyxy[..., :2], xyxy[..., 2:]
-    return torch.cat([(low + high) / 2, high - low, angles[..., None]], dim=-1)
+    return torch.cat([xyxy_to_xywh(xyxy), angles[..., None]], dim=-1)
 
 
 @runtime_checkable

@@ -5,25 +5,28 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-import safetensors
 import safetensors.torch
 import torch
 from pydantic import Field, JsonValue
 from torch import Tensor, nn
 
 from aeropatch.detectors.architectures import NAMES, architecture_of, build_network
+from aeropatch.detectors.cards import Card
 from aeropatch.detectors.network import NetworkDetector, Preprocessing
 from aeropatch.detectors.postprocessing import Postprocessing
 from aeropatch.detectors.yolo import YoloNetwork, YoloSpec
 from aeropatch.errors import InputError
-from aeropatch.files import write_bytes
-from aeropatch.schema import Record
 
 MODEL_FORMAT_VERSION = 1
-CARD_KEY = "aeropatch"
 
 
-class ModelCard(Record):
+class ModelCard(Card):
+    KEY = "aeropatch"
+    IF_MISSING = (
+        "is not a model saved by aeropatch, or it is damaged. Copy it again; for weights from "
+        "another tool, pass their model folder or module:factory."
+    )
+
     format_version: int = MODEL_FORMAT_VERSION
     architecture: str | None
     """None for a YOLO that came from another tool."""
@@ -62,23 +65,10 @@ def save_model(
         nms_iou=detector.nms_iou,
         provenance=json.loads(json.dumps(dict(provenance or {}))),
     )
-    tensors = {name: _compact(tensor) for name, tensor in network.state_dict().items()}
-    write_bytes(path, safetensors.torch.save(tensors, {CARD_KEY: card.model_dump_json()}))
+    card.write(path, {name: _compact(tensor) for name, tensor in network.state_dict().items()})
 
 
-def read_card(path: Path) -> ModelCard:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            values = json.loads(file.metadata()[CARD_KEY])
-        is_newer = values["format_version"] > MODEL_FORMAT_VERSION
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path} is not a model saved by aeropatch, or it is damaged. Copy it again; for "
-            "weights from another tool, pass their model folder or module:factory."
-        ) from error
-    if is_newer:
-        raise InputError(f"{path} was saved by a newer aeropatch. Upgrade to read it.")
-    return ModelCard.parse(values, path)
+read_card = ModelCard.read
 
 
 def load_model(path: Path) -> NetworkDetector:
@@ -99,7 +89,6 @@ def load_model(path: Path) -> NetworkDetector:
 
 def _compact(tensor: Tensor) -> Tensor:
     """Kernels and matrices in float16. Vectors stay, since variances can leave its range."""
-    tensor = tensor.cpu().contiguous()
     if tensor.ndim > 1 and tensor.is_floating_point() and tensor.half().isfinite().all():
         return tensor.half()
     return tensor

@@ -12,13 +12,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import safetensors
 import safetensors.torch
 import torch
 from pydantic import Field, JsonValue
 from torch import Tensor, nn
 
 from aeropatch.detectors import saved, transformers, ultralytics
+from aeropatch.detectors.cards import Card
 from aeropatch.detectors.checks import expecting, tried
 from aeropatch.detectors.network import NetworkDetector
 from aeropatch.detectors.pickles import read_checkpoint
@@ -28,10 +28,8 @@ from aeropatch.detectors.protocol import Detector, Trainable
 from aeropatch.detectors.revival import revived
 from aeropatch.detectors.torchvision import TorchvisionNetwork
 from aeropatch.errors import InputError
-from aeropatch.files import write_bytes
 from aeropatch.schema import Record
 
-TUNED_KEY = "aeropatch.tuned"
 TUNED_FORMAT_VERSION = 1
 LAYERS_KEY = "pickled_layers"
 """The one tensor of an ultralytics or torchvision model: its checkpoint's bytes, read as data."""
@@ -46,7 +44,10 @@ class Blueprint(Record):
     nms_iou: Annotated[float, Field(gt=0, le=1)]
 
 
-class TunedCard(Record):
+class TunedCard(Card):
+    KEY = "aeropatch.tuned"
+    IF_MISSING = "holds no weights fine-tuned by aeropatch. Check it."
+
     format_version: int = TUNED_FORMAT_VERSION
     blueprint: Blueprint | None = None
     """None where only the user's code can build the network."""
@@ -67,12 +68,12 @@ def save_tuned(path: Path, detector: Trainable, provenance: Mapping[str, Any] | 
         factory=factory,
         provenance=json.loads(json.dumps(dict(provenance or {}))),
     )
-    write_bytes(path, safetensors.torch.save(tensors, {TUNED_KEY: card.model_dump_json()}))
+    card.write(path, tensors)
     return str(path) if blueprint else f"{factory}+{path}"
 
 
 def load_tuned(path: Path) -> NetworkDetector:
-    card = read_tuned_card(path)
+    card = TunedCard.read(path)
     if (plan := card.blueprint) is None:
         raise InputError(
             f"{path} holds fine-tuned weights for a network that your own code builds. "
@@ -88,24 +89,12 @@ def with_tuned_weights(detector: Detector, path: Path) -> Detector:
     """A copy of the detector with the weights that `save_tuned` stored for it."""
     if not isinstance(detector, Trainable):
         raise InputError(f"{path} cannot be applied: the factory's detector is not Trainable.")
-    if read_tuned_card(path).blueprint is not None:
+    if TunedCard.read(path).blueprint is not None:
         raise InputError(f"{path} is a whole model. Pass it alone as --detector.")
     network = copy.deepcopy(detector.network)
     with expecting(path, "for this factory's network", "Name the factory it was tuned from."):
         network.load_state_dict(safetensors.torch.load_file(path))
     return detector.with_network(network)
-
-
-def read_tuned_card(path: Path) -> TunedCard:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            values = json.loads(file.metadata()[TUNED_KEY])
-        is_newer = values["format_version"] > TUNED_FORMAT_VERSION
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} holds no weights fine-tuned by aeropatch. Check it.") from error
-    if is_newer:
-        raise InputError(f"{path} was saved by a newer aeropatch. Upgrade to read it.")
-    return TunedCard.parse(values, path)
 
 
 def _is_own(detector: NetworkDetector) -> bool:
