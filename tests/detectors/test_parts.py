@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import timm
@@ -15,6 +16,7 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from aeropatch.boxes import Boxes
 from aeropatch.detectors import Identity, identify, load_detector
 from aeropatch.detectors.folding import folded
+from aeropatch.detectors.identity import fingerprint
 from aeropatch.detectors.logits import one_against_rest
 from aeropatch.detectors.postprocessing import gaussian_suppressed
 from aeropatch.detectors.preprocessing import Preprocessing
@@ -125,6 +127,34 @@ def test_a_users_object_is_fingerprinted_by_what_it_holds():
     assert first not in others
     Mine.identity = Identity(name="given", fingerprint="f")
     assert identify(Mine(1, 1)) == Mine.identity
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (lambda image: image * 0.5, lambda image: image * 0.9),
+        (lambda image: image.floor(), lambda image: image.ceil()),
+        (lambda image, gain=1: image * gain, lambda image, gain=2: image * gain),
+        (partial(torch.clamp, max=0.5), partial(torch.clamp, max=0.9)),
+        (Preprocessing(multiple=8).padded, Preprocessing(multiple=16).padded),
+        ({"car"}, {"van"}),
+    ],
+)
+def test_the_fingerprint_tells_apart_what_acts_differently(one, other):
+    assert fingerprint(one) != fingerprint(other)
+
+
+def test_editing_a_users_network_changes_the_fingerprint(tmp_path):
+    def edited(decoding):
+        (tmp_path / "mine.py").write_text(
+            "import torch\n"
+            "from aeropatch.detectors.network import NetworkDetector, Preprocessing\n"
+            f"class Mine(torch.nn.Module):\n    def forward(self, x): return {decoding}\n"
+            "def build(): return NetworkDetector(Mine(), ['a'], Preprocessing())\n"
+        )
+        return identify(load_detector(f"{tmp_path / 'mine.py'}:build"))
+
+    assert edited("x") == edited("x") != edited("x.flip(1)")
 
 
 def test_another_process_agrees_on_the_fingerprint_and_imports_no_vendor(subjects, detectors):

@@ -4,10 +4,11 @@ import hashlib
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from logging import Logger
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy
@@ -37,9 +38,10 @@ def identify(detector: Detector) -> Identity:
     if isinstance(own, Identity):
         return own
     name = getattr(detector, "name", None)
+    source = source_hash(detector) or source_hash(getattr(detector, "network", None))
     return Identity(
         name=name if isinstance(name, str) and name else type(detector).__name__,
-        fingerprint=fingerprint(detector, list(detector.class_names), source_hash(detector)),
+        fingerprint=fingerprint(detector, list(detector.class_names), source),
     )
 
 
@@ -52,11 +54,12 @@ def fingerprint(*values: object) -> str:
 
 
 def source_hash(value: object) -> str | None:
-    """Of the file that defines a user's class: their code decides as much as their weights do."""
-    if type(value).__module__.startswith("aeropatch."):
+    """Of the file that defines a user's class or function: code decides as much as weights do."""
+    definition = value if isinstance(value, FunctionType) else type(value)
+    if str(definition.__module__).startswith("aeropatch."):
         return None
     with suppress(TypeError, OSError):
-        return hash_file(Path(inspect.getfile(type(value))))
+        return hash_file(Path(inspect.getfile(definition)))
     return None
 
 
@@ -82,15 +85,29 @@ def _parts(value: object) -> Iterable[object]:
             return chain.from_iterable(value.items())
         case list() | tuple():
             return value
+        case set() | frozenset():
+            return sorted(map(fingerprint, filter(_plain, value)))
         case type() | ModuleType() | Logger():
             return [getattr(value, "__name__", None)]
-        case FunctionType():
-            return [value.__code__.co_code, inspect.getclosurevars(value).nonlocals]
+        case FunctionType() | MethodType() | partial() | CodeType():
+            return _parts_of_code(value)
         case nn.Module():
             layers = [repr((type(part).__name__, _settings(part))) for part in value.modules()]
             return ["".join(layers), getattr(value, "spec", None), value.state_dict()]
     held = getattr(value, "__dict__", {})
     return [type(value).__name__, {key: held[key] for key in held if key not in INCIDENTAL}]
+
+
+def _parts_of_code(value: FunctionType | MethodType | partial[Any] | CodeType) -> list[object]:
+    match value:
+        case FunctionType():
+            enclosed = inspect.getclosurevars(value).nonlocals
+            return [value.__code__, value.__defaults__, value.__kwdefaults__, enclosed]
+        case MethodType():
+            return [value.__func__, value.__self__]
+        case partial():
+            return [value.func, value.args, value.keywords]
+    return [value.co_code, *value.co_consts, *value.co_names]
 
 
 def _settings(module: nn.Module) -> list[tuple[str, object]]:

@@ -8,6 +8,7 @@ from aeropatch import distributed
 from aeropatch.data import Splits, three_way_split
 from aeropatch.defenses import Defended
 from aeropatch.detectors import Detector, identify, require_gradients
+from aeropatch.files import hash_file
 from aeropatch.jobs.evaluate import evaluate_patches, publish
 from aeropatch.jobs.gradient_checks import blind_patch, probe_area
 from aeropatch.jobs.inputs import (
@@ -57,6 +58,7 @@ def audit(
     run = {
         "settings": settings.model_dump(mode="json", exclude={"fail_under"}),
         "threat": threat.fingerprint,
+        "palette": settings.palette and hash_file(settings.palette),
         "inputs": [dataset.fingerprint, identify(model).fingerprint],
         "patches": [patch.fingerprint for patch in given.values()],
     }
