@@ -83,7 +83,7 @@ def test_onnx_that_differs_at_another_size_is_not_written(detectors, tmp_path):
 
     with pytest.raises(InputError, match=r"other boxes.*--fixed-size"):
         export(detectors("yolov5").with_network(Frozen()), tmp_path / "model.onnx")
-    assert not list(tmp_path.iterdir())
+    assert all(path.suffix == ".lock" for path in tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("name", ["yolov5", "yolov5-old"])
@@ -164,7 +164,7 @@ def test_impossible_exports_are_explained(name, out, like, message, subjects, tm
     run = cli("export", subjects(name).source, "--out", tmp_path / out, *options)
     assert run.status == 2
     assert message in run.err
-    assert not list(tmp_path.iterdir())
+    assert all(path.suffix == ".lock" for path in tmp_path.iterdir())
 
 
 def test_a_checkpoint_with_other_anchors_is_no_template(detectors, tmp_path):
@@ -173,6 +173,16 @@ def test_a_checkpoint_with_other_anchors_is_no_template(detectors, tmp_path):
     settings = ExportSettings(like=yolov5_subjects.save(tmp_path / "other.pt", model))
     with pytest.raises(InputError, match="anchors"):
         export(detectors("yolov5"), tmp_path / "new.pt", settings)
+
+
+def test_an_earlier_file_is_set_aside_and_a_failed_export_puts_it_back(detectors, tmp_path):
+    (out := tmp_path / "best.pt").write_text("other weights")
+    with pytest.raises(InputError, match="--like"):
+        export(detectors("yolov5"), out)
+    assert out.read_text() == "other weights"
+    (tmp_path / "best.cfg").write_text("another design")
+    export(detectors("darknet-v2"), tmp_path / "best.weights")
+    assert (tmp_path / "best-previous-1" / "best.cfg").read_text() == "another design"
 
 
 @pytest.mark.parametrize("name", ["yolov5", "darknet-v3", "detr"])

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
@@ -19,6 +20,9 @@ from aeropatch.detectors.yolo import YoloNetwork
 from aeropatch.errors import InputError
 from aeropatch.files import atomic_path
 from aeropatch.settings.export import ExportSettings
+from aeropatch.workspace import claim_file, claim_folder
+
+RUN = {"job": "export"}
 
 
 def export(
@@ -27,27 +31,35 @@ def export(
     """Write the format that the suffix of `out` names, and return every file written.
 
     `.onnx`; `.pt` or `.pth` for a YOLO checkpoint or torchvision weights; `.weights` for Darknet;
-    no suffix for a transformers folder.
+    no suffix for a transformers folder. Earlier files of those names are set aside.
     """
     out, settings = Path(out), settings or ExportSettings()
     suffix = out.suffix.lower()
     written = darknet_files(out) if suffix == ".weights" else [out]
     _protect_inputs(written, [model, settings.like])
     detector = _exportable(load_detector(model, settings.input_size))
+    if not suffix and isinstance(detector.network, TransformersNetwork):
+        return _write_folder(out, detector.network)
+    with ExitStack() as claims:
+        for path in written:
+            claims.enter_context(claim_file(path, RUN))
+        _write_files(out, detector, settings)
+    return written
+
+
+def _write_files(out: Path, detector: NetworkDetector, settings: ExportSettings) -> None:
+    suffix = out.suffix.lower()
     if suffix == ".onnx":
         write_onnx(out, detector, settings.fixed_size)
     elif suffix == ".weights":
         write_darknet(out, detector)
     elif suffix in (".pt", ".pth"):
         _write_checkpoint(out, detector, settings.like)
-    elif not suffix and isinstance(detector.network, TransformersNetwork):
-        return _write_folder(out, detector.network)
     else:
         raise InputError(
             f"{out} names no format for this model. End it in .onnx, .pt or .weights; "
             "only a transformers model is written as a folder."
         )
-    return written
 
 
 def _protect_inputs(written: Iterable[Path], inputs: Iterable[object]) -> None:
@@ -88,7 +100,8 @@ def _write_folder(out: Path, network: TransformersNetwork) -> list[Path]:
         network.model.save_pretrained(staging)
         network.processor.save_pretrained(staging)
         names = sorted(path.name for path in Path(staging).iterdir())
-        for name in names:
-            with atomic_path(out / name) as scratch:
-                shutil.copyfile(Path(staging, name), scratch)
+        with claim_folder(out, RUN, names):
+            for name in names:
+                with atomic_path(out / name) as scratch:
+                    shutil.copyfile(Path(staging, name), scratch)
     return [out / name for name in names]
