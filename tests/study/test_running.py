@@ -1,4 +1,5 @@
 import csv
+import errno
 import shutil
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from aeropatch import EvaluationSettings, InputError, Patch, evaluate
 from aeropatch.evaluation.measure import Trial
 from aeropatch.jobs.study import forecast_study
+from aeropatch.jobs.study.cache import Cache
 from tests.study import lab
 from tests.study.lab import CALLS, toy
 
@@ -140,6 +142,16 @@ def test_one_condition_that_fails_spares_those_measured_with_it(run, monkeypatch
         assert [cell.source for cell in run().failed] == ["grey", "grey"]
     assert not run().failed
     assert CALLS["images"] == 2 * IMAGES
+
+
+def test_a_full_disk_stops_the_study_at_once(run, monkeypatch):
+    def save(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Cache, "save_outcomes", save)
+    with pytest.raises(OSError, match="No space"):
+        run()
+    assert CALLS["images"] == IMAGES
 
 
 def test_a_study_with_no_result_is_an_error(run):

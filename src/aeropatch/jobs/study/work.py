@@ -1,5 +1,6 @@
 """Runs what the cache lacks, shared between processes. One piece's failure stops no other."""
 
+import errno
 import logging
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -23,6 +24,7 @@ from aeropatch.patch import Patch
 READINGS_PER_PASS = 8
 """More would share the decoding further, but a kill would lose more and processes end unevenly."""
 MAX_CAUSE_CHARACTERS = 400
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 Failures = dict[str, str]
 """The cause, by the key of a search or reading."""
 Piece = tuple[str, Callable[[], Failures]]
@@ -111,6 +113,7 @@ def _search(search: Search, materials: Materials, cache: Cache) -> Failures:
             materials.train, materials.val, subjects, search.settings, checkpoint=resumable
         )
     except Exception as error:  # A user's detector may raise anything.
+        _stop_if_disk_is_full(error)
         checkpoint.unlink(missing_ok=True)
         return {search.key: _cause(f"The search failed ({search.label})", error)}
     patch.save(cache.patch_path(search.key))
@@ -127,12 +130,19 @@ def _measure(batch: Sequence[Reading], materials: Materials, cache: Cache) -> Fa
     try:
         measure(batch, materials.test, cache)
     except Exception as error:  # A user's detector may raise anything.
+        _stop_if_disk_is_full(error)
         if len(batch) == 1:
             return {batch[0].key: _cause(f"Measuring {batch[0].victim} failed", error)}
     else:
         return {}
     alone = (_measure([reading], materials, cache) for reading in batch)
     return {key: cause for failure in alone for key, cause in failure.items()}
+
+
+def _stop_if_disk_is_full(error: Exception) -> None:
+    """Every later piece would be computed and then lost too."""
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        raise error
 
 
 def _cause(what: str, error: Exception) -> str:
