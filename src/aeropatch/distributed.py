@@ -96,10 +96,14 @@ def _backend() -> Any:
     import torch
     from torch import distributed
 
+    from aeropatch.hardware import default_device
+
     if not distributed.is_initialized():
         # NCCL refuses two processes on one GPU; gloo also carries CUDA tensors.
         one_gpu_each = torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         backend = "cpu:gloo,cuda:nccl" if one_gpu_each else "gloo"
+        if (device := default_device()).type == "cuda":
+            torch.cuda.set_device(device)  # Or NCCL opens a context on the first GPU from each.
         distributed.init_process_group(backend, timeout=_PATIENCE)
         atexit.register(distributed.destroy_process_group)
     return cast(Any, distributed)

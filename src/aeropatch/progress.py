@@ -1,5 +1,6 @@
 """Progress bars on standard error, shown only inside `show_progress()`."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,11 +16,11 @@ _display: "ContextVar[Progress | None]" = ContextVar("display", default=None)
 
 @contextmanager
 def show_progress() -> "Iterator[Console]":
-    """Show the progress of everything that runs inside the block."""
+    """Show the progress of everything that runs inside the block. Under torchrun, rank 0 does."""
     from rich import progress
     from rich.console import Console
 
-    console = Console(stderr=True)
+    console = Console(stderr=True, quiet=os.environ.get("RANK", "0") != "0")
     display = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -30,7 +31,7 @@ def show_progress() -> "Iterator[Console]":
         refresh_per_second=2,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
+        disable=console.quiet or not console.is_terminal,
     )
     token = _display.set(display)
     try:

@@ -1,7 +1,6 @@
 """The command line: parse, call, print. A command's module is imported only when it runs."""
 
 import logging
-import os
 import sys
 from collections.abc import Sequence
 
@@ -53,8 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         if not command.__module__.startswith(__name__):
             return command(*bound.args, **bound.kwargs) or 0
-        _show_log()
-        with progress.show_progress():
+        with progress.show_progress() as console:
+            _show_log(logging.ERROR if console.quiet else logging.INFO)
             return command(*bound.args, **bound.kwargs) or 0
     except (InputError, CycloptsError, OSError) as error:
         sys.stderr.write(f"error: {_message(error)}\n")
@@ -86,7 +85,7 @@ class _StandardError(logging.Handler):
         sys.stderr.write(f"{prefix}{record.getMessage()}\n")
 
 
-def _show_log() -> None:
+def _show_log(level: int) -> None:
     log = logging.getLogger("aeropatch")
     log.handlers = [_StandardError()]
-    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    log.setLevel(level)
