@@ -1,4 +1,3 @@
-import json
 import math
 
 import numpy as np
@@ -6,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aeropatch.metrics.field import aorr, default_block_frames, ndr, osr
+from aeropatch.metrics.field import default_block_frames, ndr, osr
 from aeropatch.metrics.field_comparison import Blocks, compare, difference
 from aeropatch.metrics.field_results import Recording, Series
 
@@ -27,30 +26,6 @@ def blocks(objects, seed, lights=None, block_frames=1):
         objects=series, attribute_sets=sets, block_frames=block_frames
     )
     return Blocks(recording, 0.5, seed)
-
-
-@pytest.mark.parametrize(
-    ("patch", "standard", "weather"),
-    [
-        ("patch_gc", 71.18, 61.51),
-        ("patch_gcw", 60.21, 55.76),
-        ("random", 28.96, 30.27),
-        ("patch_off", 81.41, 70.64),
-        ("random_off", 22.05, 29.10),
-    ],
-)
-def test_aorr_of_the_scores_that_du_et_al_published(shared, patch, standard, weather):
-    def scores(name):
-        entries = json.loads((shared / f"data/du-scores/sidestreet_{name}.json").read_text())
-        return [entry["obj_score"] for entry in entries]
-
-    for regime, expected in (("clean", standard), ("weather", weather)):
-        assert round(100 * aorr(scores(regime), scores(f"{regime}_{patch}")), 2) == expected
-
-
-def test_aorr_averages_rates_and_skips_objects_without_a_clean_score():
-    assert aorr([0.8, 0.5, 0], [0.2, 0.6, 0.3]) == pytest.approx((0.75 - 0.2) / 2)
-    assert aorr([], []) == 0
 
 
 def test_osr_and_ndr_worked_on_paper():

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from aeropatch.metrics.figures import Scoreboard
@@ -40,6 +42,28 @@ def test_figures_of_a_case_worked_on_paper():
             "aorr_of_patched": 2.75 / 3,
         }
     )
+
+
+@pytest.mark.parametrize(
+    ("patch", "standard", "weather"),
+    [
+        ("patch_gc", 71.18, 61.51),
+        ("patch_gcw", 60.21, 55.76),
+        ("random", 28.96, 30.27),
+        ("patch_off", 81.41, 70.64),
+        ("random_off", 22.05, 29.10),
+    ],
+)
+def test_aorr_of_the_scores_that_du_et_al_published(shared, patch, standard, weather):
+    def outcome(name):
+        entries = json.loads((shared / f"data/du-scores/sidestreet_{name}.json").read_text())
+        scores = [entry["obj_score"] for entry in entries]
+        return CLEAN.replace(score=scores, centered_score=scores, other_class_score=scores)
+
+    for regime, expected in (("clean", standard), ("weather", weather)):
+        clean, patched = outcome(regime), outcome(f"{regime}_{patch}")
+        scored = Scoreboard([patched], [clean], ["street"], [[True] * len(clean.score)])
+        assert round(100 * scored.figures.aorr, 2) == expected
 
 
 def test_clean_is_perfect_against_itself():
