@@ -59,7 +59,7 @@ def of_pieces(
     threat = trial.threat
     sizes = [place(find_sites(s, trial.target.label_id, threat), threat).sizes for s in samples]
     narrow_sides = np.concatenate(sizes).min(1).reshape(-1, len(threat.pieces))
-    typical = np.median(narrow_sides, axis=0) if len(narrow_sides) else []
+    typical = np.median(narrow_sides, axis=0) if len(narrow_sides) else np.zeros(0)
     thin = [
         p.name for p, px in zip(threat.pieces, typical, strict=False) if px < MIN_USEFUL_SIDE_PX
     ]

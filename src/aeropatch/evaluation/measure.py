@@ -102,7 +102,7 @@ def controls(threat: Threat, seed: int, like: Patch | None = None) -> dict[str, 
     if like:
         for piece, model in zip(grey, like.fitted_to(threat).pieces, strict=True):
             outline = Image.fromarray(model[..., 3])
-            piece[..., 3] = outline.resize(piece.shape[1::-1], Image.Resampling.BOX)
+            piece[..., 3] = np.asarray(outline.resize(piece.shape[1::-1], Image.Resampling.BOX))
     rng = np.random.default_rng(seed)
     noise = (
         np.dstack([rng.integers(256, size=p[..., :3].shape, dtype=np.uint8), p[..., 3]])

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import computed_field
 
 from aeropatch.detectors.identity import Identity
-from aeropatch.files import write_text
 from aeropatch.metrics.figures import Figures, Metric, Scoreboard, damage
 from aeropatch.metrics.outcomes import Outcome, Values
 from aeropatch.patch import Origin
-from aeropatch.results.storage import RESULTS_FORMAT_VERSION, read_results, results_path
+from aeropatch.results.storage import Results
 from aeropatch.schema import Record
 from aeropatch.threat import Threat
 
@@ -70,9 +68,8 @@ def scoreboard(
     return Scoreboard(outcomes, clean, [i.scene for i in images], [i.patched for i in images])
 
 
-class Evaluation(Record):
+class Evaluation(Results):
     kind: Literal["evaluation"] = "evaluation"
-    format_version: int = RESULTS_FORMAT_VERSION
     data: str
     data_fingerprint: str
     detector: Identity
@@ -110,12 +107,3 @@ class Evaluation(Record):
         """The most damaging of some conditions; by default of all patches and controls."""
         names = among or [name for name in self.outcomes if name != CLEAN]
         return max(names, key=lambda name: damage(metric, self.boards[name].value(metric)))
-
-    def save(self, path: Path | str) -> None:
-        write_text(results_path(path), self.model_dump_json())
-
-    @classmethod
-    def load(cls, source: Path | str) -> Self:
-        values = read_results(source)
-        values.pop("conditions", None)
-        return cls.parse(values, results_path(source))

@@ -1,13 +1,11 @@
 """The saved record of a hardening. Its audits lie beside it, each a results folder of its own."""
 
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from aeropatch.detectors.identity import Identity
-from aeropatch.files import write_text
 from aeropatch.metrics.figures import Metric
 from aeropatch.results.evaluation import CLEAN, Evaluation
-from aeropatch.results.storage import RESULTS_FORMAT_VERSION, read_results, results_path
+from aeropatch.results.storage import Results
 from aeropatch.results.verdict import MIN_GAIN
 from aeropatch.schema import Record
 from aeropatch.settings.hardening import Method
@@ -81,9 +79,8 @@ class Training(Record):
     hardware: str
 
 
-class Hardening(Record):
+class Hardening(Results):
     kind: Literal["hardening"] = "hardening"
-    format_version: int = RESULTS_FORMAT_VERSION
     original: Identity
     settings: dict[str, Any]
     training: Training
@@ -116,10 +113,3 @@ class Hardening(Record):
                 f"{self.training.steps}: later ones lost clean accuracy on the validation images."
             )
         return found
-
-    def save(self, path: Path | str) -> None:
-        write_text(results_path(path), self.model_dump_json(indent=1))
-
-    @classmethod
-    def load(cls, source: Path | str) -> Self:
-        return cls.parse(read_results(source), results_path(source))

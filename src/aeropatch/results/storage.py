@@ -2,9 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from aeropatch.errors import InputError
+from aeropatch.files import write_text
+from aeropatch.schema import Record
 
 RESULTS_FILE = "results.json"
 REPORT_FILE = "report.html"
@@ -28,3 +30,20 @@ def read_results(source: Path | str) -> dict[str, Any]:
     if newer:
         raise InputError(f"{path} was saved by a newer aeropatch. Upgrade to open it.")
     return values
+
+
+class Results(Record):
+    """What a job saves as results.json. A subclass gives `kind` its one value."""
+
+    kind: str
+    format_version: int = RESULTS_FORMAT_VERSION
+
+    def save(self, path: Path | str) -> None:
+        write_text(results_path(path), self.model_dump_json())
+
+    @classmethod
+    def load(cls, source: Path | str) -> Self:
+        """Computed fields are saved for other programs to read, and derived again here."""
+        values = read_results(source)
+        given = {key: values[key] for key in values if key not in cls.model_computed_fields}
+        return cls.parse(given, results_path(source))

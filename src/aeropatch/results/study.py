@@ -2,17 +2,15 @@
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from aeropatch.detectors.identity import Identity
-from aeropatch.files import write_text
 from aeropatch.metrics.bootstrap import Estimate, Packed
 from aeropatch.metrics.figures import Figures, Metric, damage
 from aeropatch.metrics.outcomes import Outcome
 from aeropatch.patch import Snapshot
 from aeropatch.results.evaluation import CLEAN, CONTROLS, Example, ImageRecord
-from aeropatch.results.storage import RESULTS_FORMAT_VERSION, read_results, results_path
+from aeropatch.results.storage import Results
 from aeropatch.schema import Record
 from aeropatch.threat import Threat
 
@@ -122,9 +120,8 @@ class StudiedDetector(Identity):
     target_id: int
 
 
-class Study(Record):
+class Study(Results):
     kind: Literal["study"] = "study"
-    format_version: int = RESULTS_FORMAT_VERSION
     fingerprint: str
     """A hash of the settings and of every input's contents."""
     title: str
@@ -164,18 +161,13 @@ class Study(Record):
     def gain(self, cell: Cell, metric: Metric) -> Estimate | None:
         """A patch's damage beyond that of the stronger control."""
         control = self.stronger_control(cell, metric) if cell.members and cell.measurement else None
-        return control and cell.estimate(metric).minus(control.estimate(metric)).as_damage(metric)
+        if control is None:
+            return None
+        return cell.estimate(metric).minus(control.estimate(metric)).as_damage(metric)
 
     @cached_property
     def _baselines(self) -> dict[tuple[Hashable, ...], list[Cell]]:
         return grouped((cell for cell in self.cells if not cell.members), "victim", "setting")
-
-    def save(self, path: Path | str) -> None:
-        write_text(results_path(path), self.model_dump_json())
-
-    @classmethod
-    def load(cls, source: Path | str) -> Self:
-        return cls.parse(read_results(source), results_path(source))
 
 
 def grouped(cells: Iterable[Cell], *axes: str) -> dict[tuple[Any, ...], list[Cell]]:
