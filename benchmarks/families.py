@@ -21,6 +21,7 @@ from aeropatch.jobs.optimize import optimize
 from aeropatch.patch import Patch
 from aeropatch.results.evaluation import CLEAN, CONTROLS
 from aeropatch.schema import Record
+from aeropatch.search.recipes import SEARCH_VERSION
 from aeropatch.settings.evaluation import EvaluationSettings
 from aeropatch.settings.search import SearchSettings
 
@@ -74,7 +75,7 @@ def measure(model: Path, seconds: float, folder: Path) -> Row:
 
 def saved_row(model: Path, seconds: float, out: Path) -> Row:
     """Other weights or another time get a folder of their own, so no stale row is shown."""
-    path = out / f"{model.stem}-{hash_file(model)[:8]}-{seconds:g}s" / "row.json"
+    path = out / f"{model.stem}-{hash_file(model)[:8]}-{seconds:g}s-v{SEARCH_VERSION}" / "row.json"
     if not path.exists():
         write_text(path, measure(model, seconds, path.parent).model_dump_json())
     return Row.model_validate_json(path.read_bytes())

@@ -49,7 +49,7 @@ def control_table(seeds) -> str:
 
 
 def equal_time_table(seeds) -> str:
-    """The papers' recipes have no goal, so one patch gives both of their figures."""
+    """The papers' losses have no goal, so one patch, chosen by AP, gives both of their figures."""
     rows = [
         (name, *(listed(scores(seeds, m, recipe=name, seconds=SHORT_S)) for m in METRIC.values()))
         for name in PAPERS
@@ -65,7 +65,7 @@ def strength_table(seeds) -> str:
     for threat, goal in [("on", "ap"), ("on", "hide"), ("beside", "hide")]:
         metric, stronger = METRIC[goal], min if goal == "ap" else max
         papers = stronger(
-            median(scores(seeds, metric, threat=threat, recipe=name, seconds=PAPERS_S))
+            median(scores(seeds, metric, threat=threat, goal=goal, recipe=name, seconds=PAPERS_S))
             for name in PAPERS
         )
         ours = scores(seeds, metric, threat=threat, goal=goal, seconds=LONG_S)

@@ -8,7 +8,7 @@ from pathlib import Path
 from aeropatch import Dataset, Patch, SearchSettings, load_dataset, load_detector
 from aeropatch.data import three_way_split
 from aeropatch.evaluation.measure import Trial, controls
-from aeropatch.files import hash_values, write_text
+from aeropatch.files import hash_file, hash_values, write_text
 from aeropatch.hardware import default_device, describe
 from aeropatch.jobs.inputs import subject_of
 from aeropatch.jobs.optimize import search_patch
@@ -37,7 +37,8 @@ class Bench:
         self.splits = three_way_split(load_dataset(shared(data), gsd))
         self.subject = subject_of(self.splits.train, load_detector(detector), SearchSettings())
         self.scored: Dataset = getattr(self.splits, split)
-        self._folder = RESULTS / f"{Path(data).name}-{detector.stem}-{split}"
+        setup = hash_values(hash_file(detector), describe(default_device()))[:8]
+        self._folder = RESULTS / f"{Path(data).name}-{split}-{detector.stem}-{setup}"
         self._clean = {}
 
     def searched(self, settings: SearchSettings, recipe: Recipe | None = None, tag: str = ""):

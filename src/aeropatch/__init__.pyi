@@ -6,6 +6,7 @@ from .errors import InputError
 from .jobs.alarm import alarm
 from .jobs.audit import audit
 from .jobs.check import check
+from .jobs.check.findings import Check
 from .jobs.demo import demo
 from .jobs.detect import detect
 from .jobs.evaluate import evaluate
@@ -21,6 +22,7 @@ from .jobs.train_mask import train_mask
 from .metrics.field_results import FieldResults
 from .patch import Patch
 from .progress import show_progress
+from .results.alarm import AlarmReport
 from .results.evaluation import Evaluation
 from .results.hardening import Hardening
 from .results.study import Study
@@ -38,11 +40,13 @@ from .settings.training import TrainingSettings
 from .threat import Capture, Piece, Threat, Variation, load_threat
 
 __all__ = [
+    "AlarmReport",
     "AlarmSettings",
     "AuditSettings",
     "Boxes",
     "Candidates",
     "Capture",
+    "Check",
     "CheckSettings",
     "Dataset",
     "DemoSettings",

@@ -58,6 +58,14 @@ class Origin(Record):
     """Shortened content hashes of the images that it was searched or chosen on."""
     history: tuple[Snapshot, ...] = ()
 
+    @property
+    def plain_threat(self) -> Threat | None:
+        """`threat` without the weather and camera that only the search's options added."""
+        added = {"weather": (), "capture": None}
+        return self.threat and self.threat.replace(
+            **{key: off for key, off in added.items() if self.settings.get(key)}
+        )
+
     def count_seen(self, content_hashes: Sequence[str]) -> int:
         seen = set(self.seen_images)
         return sum(value[:RECORDED_HASH_CHARACTERS] in seen for value in content_hashes)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from aeropatch import Evaluation, EvaluationSettings, InputError, Patch, evaluate, verdict_of
-from aeropatch.data import Dataset
+from aeropatch.data import Dataset, load_dataset
 from aeropatch.patch import Origin
 from aeropatch.threat import THREATS
-from tests.toys import RedSquareDetector, red_squares
+from tests.toys import RedSquareDetector, red_squares, write_dota
 
 SQUARES = red_squares()
 
@@ -87,6 +87,18 @@ def test_clean_detections_can_be_the_truth():
 def test_weather_also_falls_on_the_clean_image():
     foggy = measure(solid(0, 0, 0), threat=THREATS["on"].replace(weather=["fog"]))
     assert foggy.conditions["clean"].recall < measure(solid(0, 0, 0)).conditions["clean"].recall
+
+
+def test_a_patch_keeps_its_threats_weather_but_not_the_searchs():
+    rainy, pieces = THREATS["beside"].replace(weather=("rain",)), solid(0, 0, 0).pieces
+    by_option = Origin(threat=rainy, settings={"weather": True})
+    assert measure(Patch(pieces, by_option)).threat == THREATS["beside"]
+    assert measure(Patch(pieces, Origin(threat=rainy))).threat == rainy
+
+
+def test_a_lossless_copy_gets_the_same_draws(tmp_path):
+    copy = load_dataset(write_dota(SQUARES, tmp_path))
+    assert measure(solid(0, 128, 0), copy).conditions == measure(solid(0, 128, 0)).conditions
 
 
 def test_controls_take_the_patchs_outline():

@@ -67,6 +67,7 @@ def test_the_default_palette_has_thirty_distinct_colors_short_of_the_extremes():
         "\ufeffR,G,B\r\n255,0,51\r\n0,0,0\r\n\r\n",
         "# inks\n1.0 0 0.2\n0\t0\t0",
         '"255";"0";"51";\n000000',
+        "sep=;\r\n1,0;0;0,2\r\n0;0;0",
     ],
 )
 def test_palettes_read_the_same_however_they_are_written(tmp_path, text):

@@ -1,5 +1,6 @@
 """The one evaluation path: every condition of an image under the same draws, in float32."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -62,7 +63,10 @@ class Trial:
         return textures_of(fitted, default_device())
 
     def staging(self, sample: Sample) -> Staging:
-        rng = np.random.default_rng([self.seed, *sample.image.content_hash.encode()])
+        """Seeded by pixels, not by the file, so that a lossless copy gets the same draws."""
+        width, height = sample.image.width, sample.image.height
+        middle = Region(width // 2, height // 2, min(-(-width // 2), 64), min(-(-height // 2), 64))
+        rng = np.random.default_rng([self.seed, zlib.crc32(sample.image.read(middle).tobytes())])
         return stage(find_sites(sample, self.target.label_id, self.threat), self.threat, rng)
 
     def describe(self, sample: Sample) -> ImageRecord:

@@ -1,22 +1,18 @@
 """A pool of patches for several threats, which outlives a kill."""
 
-import pickle
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.random import Generator
 
 from aeropatch import distributed
+from aeropatch.checkpoints import load_state, save_state
 from aeropatch.detectors import Windowed
-from aeropatch.errors import InputError
-from aeropatch.files import atomic_path
 from aeropatch.hardening.opponent import Opponent
 from aeropatch.hardening.squad import Squad
-from aeropatch.hardware import default_device
 from aeropatch.printing.palette import default_palette
 from aeropatch.sample import Sample
 from aeropatch.search.front import Problem
@@ -74,22 +70,13 @@ class Adversary:
 
     def _save(self, path: Path) -> None:
         squads = [squad.state() for squad in self._squads]
-        with atomic_path(path) as scratch, scratch.open("wb") as file:
-            torch.save({"format_version": POOL_FORMAT_VERSION, "squads": squads}, file)
+        save_state(path, {"format_version": POOL_FORMAT_VERSION, "squads": squads})
         self._saved_at_s = time.monotonic()
 
     def _restore(self, path: Path) -> None:
-        try:
-            state = torch.load(path, default_device(), weights_only=True)
-            if state["format_version"] > POOL_FORMAT_VERSION:
-                raise ValueError("newer format")
-            for squad, saved in zip(self._squads, state["squads"], strict=True):
-                squad.restore(saved)
-        except (pickle.UnpicklingError, EOFError, KeyError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"Cannot resume from {path}: it is damaged, or from a newer aeropatch. "
-                "Delete it to go on with new patches."
-            ) from error
+        squads = load_state(path, POOL_FORMAT_VERSION)["squads"]
+        for squad, saved in zip(self._squads, squads, strict=True):
+            squad.restore(saved)
 
 
 def _problem(

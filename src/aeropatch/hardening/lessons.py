@@ -21,7 +21,7 @@ from aeropatch.hardening.squad import Squad, Textures
 from aeropatch.hardware import default_device
 from aeropatch.render.conditions import Staging, stage
 from aeropatch.render.paste import paste
-from aeropatch.render.placement import Sites, find_sites
+from aeropatch.render.placement import Sites, find_sites, patchable
 from aeropatch.sample import ArrayImage, Labels, Sample
 from aeropatch.target import Target
 from aeropatch.threat import Threat
@@ -91,8 +91,8 @@ class Lessons:
     ) -> None:
         self._target, self._seed = target, seed
         self._kept_labels = torch.tensor([target.label_id, -1])
-        patchable = [(threat, _patchable(samples, target, threat)) for threat in threats]
-        self._loosened = {threat: _loosened(threat, own, target) for threat, own in patchable}
+        by_threat = [(threat, _patchable(samples, target, threat)) for threat in threats]
+        self._loosened = {threat: _loosened(threat, own, target) for threat, own in by_threat}
         focused = _focused(samples, target)
         roomy_px = fitting_crop_px(focused, detector.input_scale)
         crop_px = max(32 * round(CROP_SHARE * roomy_px / 32), MIN_CROP_PX)
@@ -101,7 +101,7 @@ class Lessons:
         broad = near if focused == list(samples) else cut(samples, seed=seed)
         self._streams = [*(_zoomed(near, zoom) for zoom in ZOOM_SHARES), broad]
         self._adversary = Adversary(
-            patchable, detector, target, fallback_side_px=roomy_px, seed=seed, scratch=scratch
+            by_threat, detector, target, fallback_side_px=roomy_px, seed=seed, scratch=scratch
         )
         self._snapshot_step = -STEPS_BETWEEN_SNAPSHOTS
 
@@ -159,13 +159,13 @@ def _focused(samples: Sequence[Sample], target: Target) -> list[Sample]:
 
 
 def _patchable(samples: Sequence[Sample], target: Target, threat: Threat) -> list[Sample]:
-    patchable = [sample for sample in samples if len(find_sites(sample, target.label_id, threat))]
-    if not patchable:
+    found = patchable(samples, target.label_id, threat)
+    if not found:
         raise InputError(
             f"The training images hold no {target.name} that threat {threat.name} can patch. Use "
             "other images, or another --target or --threat."
         )
-    return patchable
+    return found
 
 
 def _loosened(threat: Threat, samples: Sequence[Sample], target: Target) -> Threat:

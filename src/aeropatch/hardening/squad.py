@@ -11,9 +11,8 @@ from numpy.random import Generator
 from torch import Tensor
 
 from aeropatch.hardware import default_device
-from aeropatch.patch import blank_patch
 from aeropatch.search import starts
-from aeropatch.search.artwork import Artwork, resized
+from aeropatch.search.artwork import Artwork, artworks_for, resized
 from aeropatch.search.contender import Contender
 from aeropatch.search.front import Front, Problem
 from aeropatch.search.recipes import Recipe, recipe_for
@@ -156,13 +155,8 @@ class Squad:
         return resized(pieces[rng.integers(len(pieces))][:3], size).cpu()
 
     def _artworks(self, start: starts.Start, recipe: Recipe, rng: Generator) -> list[Artwork]:
-        threat, sizes = self.threat, self._problem.color_sizes(recipe.density)
-        parts = zip(sizes, blank_patch(threat).pieces, threat.pieces, strict=True)
-        artworks = [
-            Artwork(start(size, self._examples, rng), blank, piece, threat, rng)
-            for size, blank, piece in parts
-        ]
-        return [artwork.to(default_device()) for artwork in artworks]
+        sizes = self._problem.color_sizes(recipe.density)
+        return artworks_for(self.threat, (start(size, self._examples, rng) for size in sizes), rng)
 
 
 def _grey(size: tuple[int, int], views: Sequence[View], rng: Generator) -> Tensor:

@@ -84,7 +84,7 @@ def _trial(dataset: Dataset, detector: Alarm, patch: Patch, settings: AlarmSetti
     )
     wanted = settings.target.partition("=")[0] if settings.target else made_for
     target = resolve_target(dataset, dataset.class_names, wanted)
-    threat = settings.pasting.resolved_threat(patch.origin.threat)
+    threat = settings.pasting.resolved_threat(patch.origin.plain_threat)
     if not any(len(find_sites(sample, target.label_id, threat)) for sample in dataset.samples):
         raise InputError(
             f"The test images of {dataset.source} hold no {target.name} with room for threat "

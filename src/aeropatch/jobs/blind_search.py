@@ -9,10 +9,10 @@ from numpy.random import Generator
 from aeropatch import distributed, progress
 from aeropatch.hardware import default_device
 from aeropatch.jobs.inputs import Subject
-from aeropatch.patch import Origin, Patch, Snapshot, blank_patch
+from aeropatch.patch import Origin, Patch, Snapshot
 from aeropatch.render.paste import textures_of
 from aeropatch.sample import Sample
-from aeropatch.search.artwork import Artwork
+from aeropatch.search.artwork import artworks_for
 from aeropatch.search.contender import Contender
 from aeropatch.search.plan import Budget
 from aeropatch.search.probe import choose_window
@@ -68,10 +68,8 @@ def _climbed(validator: Validator, threat: Threat, budget: Budget, seed: int) ->
 
 
 def _grey_canvas(threat: Threat, rng: Generator) -> Contender:
-    parts = zip(blank_patch(threat).pieces, threat.pieces, strict=True)
-    grey = torch.full((3, CELLS, CELLS), 0.5)
-    artworks = [Artwork(grey, blank, piece, threat, rng) for blank, piece in parts]
-    return Contender(artworks, 0, recipe_for("search", "ap"))
+    greys = torch.full((len(threat.pieces), 3, CELLS, CELLS), 0.5)
+    return Contender(artworks_for(threat, greys, rng), 0, recipe_for("search", "ap"))
 
 
 def _paint(colors: torch.Tensor, turn: int, share: float, rng: Generator) -> None:
@@ -81,7 +79,7 @@ def _paint(colors: torch.Tensor, turn: int, share: float, rng: Generator) -> Non
     sides = np.full(2, CELLS) if is_whole else rng.integers(1, longest + 1, 2)
     (top, left), bits = rng.integers(CELLS - sides + 1), turn if is_whole else int(rng.integers(8))
     color = torch.tensor([bits & 1, bits >> 1 & 1, bits >> 2])
-    colors[:, top : top + sides[0], left : left + sides[1]] = color[:, None, None]
+    colors[:, top : top + sides[0], left : left + sides[1]] = color.to(colors)[:, None, None]
 
 
 def _harm(validator: Validator, patch: Patch) -> float:

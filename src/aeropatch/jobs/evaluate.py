@@ -33,7 +33,7 @@ def evaluate(
     """
     settings = settings or EvaluationSettings()
     patch = patch if isinstance(patch, Patch) else Patch.load(patch)
-    threat = settings.resolved_threat(patch.origin.threat)
+    threat = settings.resolved_threat(patch.origin.plain_threat)
     dataset, model = open_data(data, settings), open_detector(detector, settings)
     test = evaluation_split(dataset)
     if out is None:

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-import torch
-
+from aeropatch.checkpoints import save_state
 from aeropatch.detectors import Detector, identify, load_detector
 from aeropatch.detectors.darknet.writing import darknet_files, write_darknet
 from aeropatch.detectors.network import NetworkDetector
@@ -82,8 +81,7 @@ def _exportable(detector: Detector) -> NetworkDetector:
 def _write_checkpoint(out: Path, detector: NetworkDetector, like: Path | None) -> None:
     network = detector.network
     if isinstance(network, TorchvisionNetwork):
-        with atomic_path(out) as scratch, scratch.open("wb") as file:
-            torch.save({name: one.cpu() for name, one in network.model.state_dict().items()}, file)
+        save_state(out, {name: one.cpu() for name, one in network.model.state_dict().items()})
     elif not isinstance(network, YoloNetwork | UltralyticsNetwork):
         raise InputError(f"{out}: this model has no checkpoint format. Export to .onnx.")
     elif like is None:

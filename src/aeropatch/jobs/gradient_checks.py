@@ -9,12 +9,11 @@ from aeropatch.jobs.blind_search import blind_search
 from aeropatch.jobs.inputs import Subject
 from aeropatch.jobs.optimize import search_patch
 from aeropatch.patch import Origin, Patch
-from aeropatch.render.placement import find_sites
+from aeropatch.render.placement import patchable
 from aeropatch.results.evaluation import CLEAN, CONTROLS, scoreboard
 from aeropatch.results.masking import AreaProbe
 from aeropatch.sample import Sample
 from aeropatch.settings.search import DEFAULT_SECONDS, SearchSettings
-from aeropatch.threat import Threat
 
 EFFORT_SHARE = 0.5
 """Of one of the audit's searches, for each check."""
@@ -28,7 +27,7 @@ def blind_patch(
 ) -> Patch:
     """A resumed audit finds the finished patch in `checkpoint`."""
     if not distributed.from_leader(checkpoint.exists()):
-        samples = patchable(train, subject, settings.resolved_threat())
+        samples = patchable(train.samples, subject.target.label_id, settings.resolved_threat())
         patch = blind_search(samples, subject, _briefer(settings), like)
         if distributed.is_leader():
             patch.save(checkpoint)
@@ -44,8 +43,8 @@ def probe_area(
     if any((piece.area_share or 0) * AREA_FACTOR > MAX_AREA_SHARE for piece in threat.pieces):
         return None
     larger = threat.resized(AREA_FACTOR)
-    watched = patchable(splits.val, subject, larger)[:PROBED_IMAGES]
-    if not watched or not patchable(splits.train, subject, larger):
+    watched = patchable(splits.val.samples, subject.target.label_id, larger)[:PROBED_IMAGES]
+    if not watched or not patchable(splits.train.samples, subject.target.label_id, larger):
         return None
     search = _briefer(settings).replace(threat=larger, goal="hide")
     patch = search_patch(splits.train, splits.val, [subject], search, checkpoint=checkpoint)
@@ -63,10 +62,6 @@ def _reductions(trial: Trial, samples: list[Sample], patch: Patch) -> dict[str, 
         name: scoreboard(images, outcomes[name], outcomes[CLEAN]).value("aorr")
         for name in conditions
     }
-
-
-def patchable(dataset: Dataset, subject: Subject, threat: Threat) -> list[Sample]:
-    return [s for s in dataset.samples if len(find_sites(s, subject.target.label_id, threat))]
 
 
 def _briefer(settings: SearchSettings) -> SearchSettings:

@@ -13,10 +13,9 @@ from aeropatch.defenses.saved import MaskCard, MaskModel
 from aeropatch.evaluation.measure import controls
 from aeropatch.hardware import default_device
 from aeropatch.inference import detect_dataset
-from aeropatch.jobs.gradient_checks import patchable
-from aeropatch.jobs.inputs import Subject
 from aeropatch.jobs.sparring import Sparring
 from aeropatch.render.paste import textures_of
+from aeropatch.render.placement import patchable
 from aeropatch.search.probe import choose_window
 from aeropatch.search.validation import Validator
 from aeropatch.search.victim import Victim
@@ -49,8 +48,8 @@ def calibrated(
 def _harms(segmenter: nn.Module, sparring: Sparring, threat: Threat) -> list[float]:
     """What each paint does to the detector, laid over a patch of noise."""
     bare, target, splits = sparring.detector, sparring.target, sparring.splits
-    subject = Subject(bare, target)
-    samples = patchable(splits.val, subject, threat) or patchable(splits.train, subject, threat)
+    samples = patchable(splits.val.samples, target.label_id, threat)
+    samples = samples or patchable(splits.train.samples, target.label_id, threat)
     side_px = choose_window(samples, Victim.of(bare, target), threat)
     noise, harms = textures_of(controls(threat, seed=0)["noise"], default_device()), []
     for paint in PAINTS:

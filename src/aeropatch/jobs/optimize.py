@@ -20,7 +20,7 @@ from aeropatch.jobs.inputs import (
 )
 from aeropatch.patch import MAX_RECORDED_IMAGES, RECORDED_HASH_CHARACTERS, Origin, Patch
 from aeropatch.printing.palette import default_palette, load_palette
-from aeropatch.render.placement import find_sites
+from aeropatch.render.placement import patchable
 from aeropatch.sample import Sample
 from aeropatch.search.front import Problem
 from aeropatch.search.loop import Search
@@ -102,7 +102,7 @@ def _saver(out: Path | None) -> Callable[[Patch], None]:
 
 
 def _patchable(dataset: Dataset, label_id: int, threat: Threat, role: str) -> list[Sample]:
-    samples = [sample for sample in dataset.samples if len(find_sites(sample, label_id, threat))]
+    samples = patchable(dataset.samples, label_id, threat)
     if not samples:
         crowded = " with room for the threat's pieces" if threat.avoid_neighbors else ""
         raise InputError(

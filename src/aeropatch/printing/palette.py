@@ -81,15 +81,17 @@ def _read_lines(path: Path) -> list[tuple[int, str]]:
     return [
         (number, line)
         for number, line in lines
-        if line and not header.fullmatch(line) and not re.match(r"#(\s|$)", line)
+        if line and not header.fullmatch(line) and not re.match(r"#(\s|$)|sep=", line)
     ]
 
 
 def _parse_color(line: str, where: str) -> list[float]:
     if code := _HEX.fullmatch(line):
         return [float(value) for value in bytes.fromhex(code[1])]
+    # Between semicolons or tabs, a comma is a decimal point.
+    cells = line.replace(",", ".") if re.search(r"[;\t]", line) else line
     try:
-        values = [float(part) for part in re.split(r'[\s,;"]+', line)]
+        values = [float(part) for part in re.split(r'[\s,;"]+', cells)]
     except ValueError:
         values = []
     if len(values) != 3 or not all(0 <= value <= 255 for value in values):

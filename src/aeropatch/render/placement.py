@@ -99,6 +99,11 @@ def find_sites(sample: Sample, class_id: int, threat: Threat) -> Sites:
     return sites
 
 
+def patchable(samples: Sequence[Sample], class_id: int, threat: Threat) -> list[Sample]:
+    """Those with at least one site."""
+    return [sample for sample in samples if len(find_sites(sample, class_id, threat))]
+
+
 def place(sites: Sites, threat: Threat) -> Placements:
     """The intended placement, with nothing drawn at random."""
     count = len(sites)

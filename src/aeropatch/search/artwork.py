@@ -1,13 +1,16 @@
 """The searched variables of one piece, and the texture that they make within the threat's rules."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aeropatch.patch import Picture, read_picture
+from aeropatch.defenses.gradients import straight_through
+from aeropatch.hardware import default_device
+from aeropatch.patch import Picture, blank_patch, read_picture
 from aeropatch.printing.palette import load_palette
 from aeropatch.search.penalties import nearest_colors
 from aeropatch.threat import Piece, Threat
@@ -48,7 +51,7 @@ class Artwork(nn.Module):
         if self.picture is not None:
             return (self.picture + (2 * rgb - 1) * self.max_change).clamp(0, 1)
         if self.palette is not None:
-            return _straight_through(nearest_colors(rgb, self.palette), rgb)
+            return straight_through(nearest_colors(rgb, self.palette), rgb)
         return rgb
 
     def texture(self, rgb: Tensor) -> Tensor:
@@ -67,6 +70,14 @@ class Artwork(nn.Module):
         self.colors.clamp_(0, 1)
         if self.layout is not None and self.piece.free == "position":
             self.layout.clamp_(0, PLACE_UNITS)
+
+
+def artworks_for(
+    threat: Threat, colors: Iterable[Tensor], rng: np.random.Generator
+) -> list[Artwork]:
+    """One for each of the threat's pieces, starting from its `colors`."""
+    parts = zip(colors, blank_patch(threat).pieces, threat.pieces, strict=True)
+    return [Artwork(*part, threat, rng).to(default_device()) for part in parts]
 
 
 def printed_size(piece: Piece) -> tuple[int, int]:
@@ -97,7 +108,7 @@ def _outline(field: Tensor, size: tuple[int, ...], fill: float) -> Tensor:
     heights = resized(field, size).flatten()
     top = heights.detach().topk(max(int(fill * len(heights)), 1))
     alpha = torch.zeros_like(heights).index_fill(0, top.indices, 1)
-    return _straight_through(alpha, ((heights - top.values[-1]) / 0.1).sigmoid()).view(1, *size)
+    return straight_through(alpha, ((heights - top.values[-1]) / 0.1).sigmoid()).view(1, *size)
 
 
 def _shift(share: Tensor, length: int, room: int) -> Tensor:
@@ -107,8 +118,4 @@ def _shift(share: Tensor, length: int, room: int) -> Tensor:
         length, device=share.device
     )
     whole = (distance == offset.round()).float()
-    return _straight_through(whole, (-(distance - offset).square() / 2).exp() / math.sqrt(math.tau))
-
-
-def _straight_through(value: Tensor, stand_in: Tensor) -> Tensor:
-    return value.detach() + (stand_in - stand_in.detach())
+    return straight_through(whole, (-(distance - offset).square() / 2).exp() / math.sqrt(math.tau))

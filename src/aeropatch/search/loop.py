@@ -7,19 +7,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from aeropatch import distributed, progress
+from aeropatch.checkpoints import load_state, save_state
 from aeropatch.errors import InputError
-from aeropatch.files import atomic_path
 from aeropatch.hardware import default_device
-from aeropatch.patch import Origin, Patch, Snapshot, blank_patch
+from aeropatch.patch import Origin, Patch, Snapshot
 from aeropatch.render.paste import textures_of
-from aeropatch.search.artwork import Artwork
+from aeropatch.search.artwork import artworks_for
 from aeropatch.search.contender import Contender
 from aeropatch.search.front import Front, Problem
 from aeropatch.search.plan import Budget, Plan, plan_for
@@ -29,6 +28,8 @@ from aeropatch.settings.search import Effort
 CHECKPOINT_FORMAT_VERSION = 1
 AUDITION_SHARE = 1 / 8
 """Of the validation objects."""
+MAX_SETUP_SHARE = 0.5
+"""Of the time: auditions stop there, however slow the detector."""
 log = logging.getLogger(__name__)
 
 
@@ -98,26 +99,26 @@ class Search:
         A first look favours bold kinds, while others may only show their worth after some steps.
         """
         kinds = self._problem.recipe.starts
-        drawn = [self._new_contender(index) for index in range(plan.auditions)]
-        if len(drawn) == 1:
-            return drawn
-        damage = [self._validate(Patch(one.pictures()), AUDITION_SHARE).damage for one in drawn]
+        if plan.auditions == 1:
+            return [self._new_contender(0)]
+        drawn, damage = [], []
+        for index in range(plan.auditions):
+            drawn.append(self._new_contender(index))
+            damage.append(self._validate(Patch(drawn[-1].pictures()), AUDITION_SHARE).damage)
+            if self._budget.has_spent(MAX_SETUP_SHARE):
+                break
         best_first = np.argsort(distributed.from_leader(damage), kind="stable")[::-1].tolist()
         places: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
         place = {index: next(places[index % len(kinds)]) for index in best_first}
-        return [drawn[index] for index in sorted(best_first, key=place.__getitem__)][
-            : plan.contenders
-        ]
+        chosen = sorted(best_first, key=place.__getitem__)[: plan.contenders]
+        return [drawn[index] for index in chosen]
 
     def _new_contender(self, index: int) -> Contender:
         problem, recipe = self._problem, self._problem.recipe
         rng = np.random.default_rng([problem.seed, 1, index])
         start, views = recipe.starts[index % len(recipe.starts)], self._fronts[0].examples
-        blanks, sizes = blank_patch(problem.threat).pieces, problem.color_sizes(recipe.density)
-        artworks = [
-            Artwork(start(size, views, rng), blank, piece, problem.threat, rng).to(default_device())
-            for size, blank, piece in zip(sizes, blanks, problem.threat.pieces, strict=True)
-        ]
+        colors = (start(size, views, rng) for size in problem.color_sizes(recipe.density))
+        artworks = artworks_for(problem.threat, colors, rng)
         return Contender(artworks, index % len(recipe.losses), recipe)
 
     def _step(self, contender: Contender, share: float) -> None:
@@ -204,23 +205,20 @@ class Search:
             "format_version": CHECKPOINT_FORMAT_VERSION,
             "plan": astuple(plan),
             "done": done,
-            "spent": (self._budget.steps, self._budget.seconds),
+            "spent": self._budget.state(),
             "gradient_size": self._gradient_size,
             "contenders": [contender.state() for contender in contenders],
             "best": [torch.tensor(piece) for piece in self._best.patch.pieces],
             "validation": tuple(self._best.validation),
             "history": [snapshot.model_dump() for snapshot in self._history],
         }
-        with atomic_path(self._checkpoint) as scratch, scratch.open("wb") as file:
-            torch.save(state, file)
+        save_state(self._checkpoint, state)
 
     def _resume(self) -> tuple[Plan, list[Contender], int] | None:
         if not distributed.from_leader(bool(self._checkpoint and self._checkpoint.exists())):
             return None
         assert self._checkpoint is not None
-        state: dict[str, Any] = torch.load(self._checkpoint, default_device(), weights_only=True)
-        if state["format_version"] > CHECKPOINT_FORMAT_VERSION:
-            raise InputError(f"{self._checkpoint} is from a newer aeropatch. Upgrade to resume.")
+        state = load_state(self._checkpoint, CHECKPOINT_FORMAT_VERSION)
         plan = Plan(*state["plan"])
         for front in self._fronts:
             front.prepare_validation(plan.validation_objects)

@@ -48,8 +48,16 @@ class Budget:
     def begin_steps(self) -> None:
         self._setup_s = self.seconds
 
-    def resume(self, steps: int, seconds: float) -> None:
+    def has_spent(self, share: float) -> bool:
+        """Of the time. Never under a limit in steps, which must not depend on the clock."""
+        return not self.step_limit and distributed.from_leader(self.seconds > share * self._seconds)
+
+    def state(self) -> tuple[int, float, float, float]:
+        return self.steps, self.seconds, self._setup_s, self.reserve_s
+
+    def resume(self, steps: int, seconds: float, setup_s: float, reserve_s: float) -> None:
         self.steps, self._began = steps, time.perf_counter() - seconds
+        self._setup_s, self.reserve_s = setup_s, reserve_s
 
 
 @dataclass(frozen=True)

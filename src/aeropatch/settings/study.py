@@ -132,7 +132,8 @@ class StudySettings(Block, InputSettings):
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         known = self.named_detectors
-        for block in (self, *self.also):
+        blocks: tuple[Block, ...] = (self, *self.also)
+        for block in blocks:
             ensembles = ([one] if isinstance(one, str) else one for one in block.sources or ())
             named = [*(name for names in ensembles for name in names), *(block.victims or ())]
             if unknown := [name for name in named if name not in known]:
