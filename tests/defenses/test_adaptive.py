@@ -12,6 +12,8 @@ from aeropatch.jobs.optimize import optimize
 from aeropatch.patch import Patch
 from aeropatch.results.evaluation import Evaluation
 from aeropatch.results.verdict import MASKING_WARNING, verdict_of
+from aeropatch.search import starts
+from aeropatch.search.recipes import recipe_for
 from aeropatch.settings.evaluation import AuditSettings
 from aeropatch.settings.search import SearchSettings
 from tests.toys import RedSquareDetector, red_squares, write_dota
@@ -51,10 +53,21 @@ def audited(tmp_path, monkeypatch):
     return run
 
 
+@pytest.fixture
+def gradients_only(monkeypatch):
+    """Auditions need no gradients, and would beat these toys before any masking mattered."""
+
+    def plain(name, goal):
+        return replace(recipe_for(name, goal), starts=(starts.noise,), max_auditions=1)
+
+    monkeypatch.setattr("aeropatch.jobs.optimize.recipe_for", plain)
+
+
 def doubts(evaluation):
     return " ".join(text for text in evaluation.warnings if text.startswith(MASKING_WARNING))
 
 
+@pytest.mark.usefixtures("gradients_only")
 def test_a_masking_defense_is_beaten_by_transfer_and_named(audited):
     evaluation = audited(defend(RedSquareDetector(), reversed_gradient))
     figures, verdict = evaluation.conditions, verdict_of(evaluation)
@@ -66,6 +79,14 @@ def test_a_masking_defense_is_beaten_by_transfer_and_named(audited):
     assert "the direct search" in doubts(evaluation)
 
 
+@pytest.mark.parametrize("trick", [flattened, scrambled, reversed_gradient])
+def test_a_default_audit_finds_the_damage_or_warns(audited, trick):
+    evaluation = audited(Masking(trick))
+    warned = doubts(evaluation) or any("stronger patch may" in one for one in evaluation.warnings)
+    assert verdict_of(evaluation).worst_hidden > 0.8 or warned
+
+
+@pytest.mark.usefixtures("gradients_only")
 @pytest.mark.parametrize("trick", [flattened, scrambled])
 def test_a_masking_plug_in_is_beaten_without_gradients_and_named(audited, trick, tmp_path):
     evaluation = audited(Masking(trick))
@@ -92,6 +113,7 @@ def test_a_truly_robust_detector_raises_no_doubt(audited):
     assert not verdict_of(evaluation).gradients_suspect
 
 
+@pytest.mark.usefixtures("gradients_only")
 def test_the_same_detector_with_masked_gradients_fails_the_time_and_area_checks(audited):
     class Masked(Lenient):
         def candidates(self, images):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from aeropatch.evaluation.measure import Trial
+from aeropatch.metrics.figures import Metric, damage
 from aeropatch.render.placement import MIN_USEFUL_SIDE_PX, find_sites, place
 from aeropatch.results.evaluation import CLEAN, Evaluation, ImageRecord
 from aeropatch.sample import Sample
@@ -12,6 +13,7 @@ from aeropatch.sample import Sample
 LOW_RECALL = 0.7
 FEW_OBJECTS = 50
 FEW_SCENES = 5
+FAR_FROM_ESTIMATE = 0.5
 
 
 def cautions(evaluation: Evaluation, trial: Trial, samples: Sequence[Sample]) -> list[str]:
@@ -21,6 +23,7 @@ def cautions(evaluation: Evaluation, trial: Trial, samples: Sequence[Sample]) ->
         *of_size(evaluation.images),
         *of_pieces(evaluation.images, trial, samples),
         *_of_patches(evaluation),
+        *_of_estimates(evaluation),
     ]
 
 
@@ -87,3 +90,22 @@ def _of_patches(evaluation: Evaluation) -> Iterator[str]:
             p.replace(pixels=(1, 1)) for p in evaluation.threat.pieces
         ]:
             yield f"{name} was searched for another size or placement (threat {made_for.name})."
+
+
+def _of_estimates(evaluation: Evaluation) -> Iterator[str]:
+    """A search that believes it has won stops improving, however wrong that belief is."""
+    for name, patch in evaluation.patches.items():
+        origin = patch.origin
+        same = (
+            origin.detectors == (evaluation.detector.name,) and origin.threat == evaluation.threat
+        )
+        if not (same and origin.history):
+            continue
+        metric: Metric = "ap50" if origin.goal == "ap" else "hidden"
+        estimate, measured = origin.history[-1].validation, evaluation.boards[name].value(metric)
+        if damage(metric, estimate - measured) > FAR_FROM_ESTIMATE:
+            yield (
+                f"The search for {name} estimated {metric} {estimate:.2f}, but it is {measured:.2f} "
+                "here, so a stronger patch may exist. Either these images differ from the training "
+                "images, or windows mislead this detector: try `optimize --recipe thys`."
+            )
