@@ -105,7 +105,7 @@ def _of_estimates(evaluation: Evaluation) -> Iterator[str]:
         estimate, measured = origin.history[-1].validation, evaluation.boards[name].value(metric)
         if damage(metric, estimate - measured) > FAR_FROM_ESTIMATE:
             yield (
-                f"The search for {name} estimated {metric} {estimate:.2f}, but it is {measured:.2f} "
+                f"The search for {name} estimated {metric} {estimate:.2f} but got {measured:.2f} "
                 "here, so a stronger patch may exist. Either these images differ from the training "
                 "images, or windows mislead this detector: try `optimize --recipe thys`."
             )
