@@ -34,7 +34,7 @@ def build_app() -> App:
     app = App(
         name="aeropatch",
         help="Test aerial object detectors against printable adversarial patches.",
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), show_default=_shown_default),
         help_format="plaintext",
         result_action="return_value",
     )
@@ -56,25 +56,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _show_log(logging.ERROR if console.quiet else logging.INFO)
             return command(*bound.args, **bound.kwargs) or 0
     except (InputError, CycloptsError, OSError) as error:
-        sys.stderr.write(f"error: {_message(error)}\n")
+        from aeropatch.cli.messages import message_of
+
+        sys.stderr.write(f"error: {message_of(error)}\n")
         return BAD_INPUT
     except KeyboardInterrupt:
         sys.stderr.write("Interrupted. The same command resumes.\n")
         return INTERRUPTED
 
 
-def _message(error: Exception) -> str:
-    from pydantic import ValidationError
-
-    from aeropatch.schema import explain
-
-    if isinstance(error, OSError):
-        where = f"{error.filename}: " if error.filename else ""
-        return f"{where}{error.strerror or error}. Fix that, then run the same command again."
-    cause = error.__cause__ or error.__context__
-    if isinstance(error, CycloptsError) and isinstance(cause, ValidationError):
-        return explain(cause)
-    return str(error)
+def _shown_default(value: object) -> str | None:
+    """As it would be typed. Switches and empty lists show none."""
+    if isinstance(value, tuple):
+        return " ".join(map(str, value)) or None
+    return None if value is None or value is False else str(value)
 
 
 class _StandardError(logging.Handler):

@@ -13,7 +13,9 @@ def command(
     /,
     *,
     detector: DetectorName = None,
-    patch: Annotated[Path, Parameter(help="A saved patch, or any picture.")],
+    patch: Annotated[
+        Path, Parameter(help="A saved patch, which brings its own threat, or any picture.")
+    ],
     out: Annotated[Path | None, Parameter(help="The folder for the results and report.")] = None,
     settings: Annotated[EvaluationSettings | None, FLAT] = None,
     as_json: Json = False,

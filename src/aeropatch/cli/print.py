@@ -14,6 +14,7 @@ from aeropatch.settings.printing import PrintSettings
 
 def command(
     patch: Annotated[Path | None, Parameter(help="A saved patch, or any picture.")] = None,
+    /,
     *,
     out: Annotated[Path, Parameter(help="The PDF. For a palette alone, a .txt file.")],
     chart: Annotated[

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Run a benchmark. Only what --out does not already hold is computed.
 
-    --seconds or --steps replaces the file's.
+    --seconds or --steps replaces the file's. Without either, the file's effort applies.
     """
     settings = load_study(file).with_effort(effort or Effort())
     if out is None and not dry_run:
@@ -47,8 +47,8 @@ def _show_forecast(forecast: "Forecast", as_json: bool) -> None:
         {**forecast.model_dump(), "seconds": forecast.seconds},
         *(f"Search {task.description}: {_duration(task.seconds)}" for task in forecast.searches),
         *(f"Measure {task.description}: {_duration(task.seconds)}" for task in forecast.passes),
-        f"To do: {len(forecast.searches)} searches and {forecast.cells - forecast.cached_cells} "
-        f"cells. Cached: {forecast.cached_patches} patches and {forecast.cached_cells} cells.",
+        f"Searches to do: {len(forecast.searches)}, with {forecast.cached_patches} cached.",
+        f"Cells to do: {forecast.cells - forecast.cached_cells}, with {forecast.cached_cells} cached.",
         f"Estimated time in one process on this machine: roughly {_duration(forecast.seconds)}.",
     )
 

@@ -15,6 +15,7 @@ INIT_HELP = "A detector to fine-tune, named as for --detector."
 
 def command(
     data: Data,
+    /,
     *,
     out: Annotated[Path, Parameter(help="The model file to write.")],
     val: Annotated[Path | None, Parameter(help=VAL_HELP)] = None,

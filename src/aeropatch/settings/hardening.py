@@ -16,7 +16,10 @@ DEFAULT_SECONDS = 600.0
 AUDIT_SHARE = 0.25
 MAX_AUDIT_STEPS = 2000
 AS_TEXTS = Parameter(
-    accepts_keys=False, n_tokens=1, converter=lambda _, tokens: tuple(t.value for t in tokens)
+    accepts_keys=False,
+    n_tokens=1,
+    metavar="NAME|FILE",
+    converter=lambda _, tokens: tuple(t.value for t in tokens),
 )
 
 

@@ -2,11 +2,15 @@
 
 from typing import Annotated, Literal
 
+from cyclopts import Parameter
 from pydantic import Field, PositiveFloat
 
 from aeropatch.schema import Record
 
-InputSize = Annotated[int, Field(ge=32, le=8192)] | Literal["native"]
+InputSize = Annotated[
+    Annotated[int, Field(ge=32, le=8192)] | Literal["native"],
+    Parameter(metavar="INT|native", show_choices=False),
+]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 

@@ -13,7 +13,9 @@ from aeropatch.threat import ALL_WEATHER, Capture, Threat, load_threat
 Goal = Literal["ap", "hide"]
 RecipeName = Literal["search", "ap-pa", "thys", "du"]
 DEFAULT_SECONDS = 60.0
-AS_TEXT = Parameter(accepts_keys=False, n_tokens=1, converter=lambda _, tokens: tokens[0].value)
+AS_TEXT = Parameter(
+    accepts_keys=False, n_tokens=1, metavar="NAME|FILE", converter=lambda _, tokens: tokens[0].value
+)
 """Keeps the command line from spreading a Threat's fields over options of their own."""
 
 
@@ -32,8 +34,7 @@ class Effort(Record):
 
 class ThreatSettings(InputSettings):
     threat: Annotated[str | Path | Threat | None, AS_TEXT] = None
-    """on (the default, unless a patch records its own), beside, roof, around, on-anywhere,
-    on-shaped or a TOML file."""
+    """on (the default), beside, roof, around, on-anywhere, on-shaped or a TOML file."""
     object_length: PositiveFloat | None = None
     """The objects' length in metres: gives the scale where there is no ground resolution."""
     weather: bool = False
@@ -41,8 +42,7 @@ class ThreatSettings(InputSettings):
     capture: bool = False
     """Pass each image through the print-and-capture model."""
     defense: tuple[str, ...] = ()
-    """Wrap the detector in a defense: jpeg[:QUALITY], median[:SIDE], lgs or mask:MODEL. May be
-    repeated."""
+    """Defend the detector: jpeg[:QUALITY], median[:SIDE], lgs or mask:MODEL. May be repeated."""
     seed: Seed = 0
     """Seeds every random draw."""
 
