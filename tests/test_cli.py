@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -71,6 +72,8 @@ def test_detect_writes_coco_results(cli, data, tmp_path):
         (["--threat", "roof"], "--gsd"),
         (["--target", "ship"], "They have: square"),
         (["--goal", "win"], "hide"),
+        (["--object-length", "long"], "--object-length: should be a valid number\n"),
+        (["--input-size", "big"], "--input-size: should be a valid integer, or 'native'\n"),
         (["--stepz", "3"], "--stepz"),
     ],
 )
@@ -79,6 +82,23 @@ def test_bad_input_gives_one_message_and_status_two(cli, data, tmp_path, argumen
     assert (run.status, run.out) == (2, "")
     assert cause in run.err.split("error: ")[1]
     assert not (tmp_path / "p.png").exists()
+
+
+@pytest.mark.parametrize(("name", "out"), [("optimize", "patch.jpg"), ("check", "sheet.pdf")])
+def test_an_output_is_never_saved_under_another_format_s_name(cli, data, tmp_path, name, out):
+    run = cli(name, data, *TOY, "--out", tmp_path / out)
+    assert run.status == 2
+    assert ".png" in run.err
+    assert not (tmp_path / out).exists()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_shows_only_what_can_be_typed(cli, monkeypatch, name):
+    monkeypatch.setenv("COLUMNS", "300")
+    page = cli(name, "--help").out
+    assert not re.findall(
+        r"--threat\.|--data\b|\|(?:THREAT|CHOICE)|default: (?:[(\]]|False|None)", page
+    )
 
 
 def test_no_help_page_loads_torch():

@@ -18,6 +18,7 @@ from aeropatch.jobs.inputs import (
     subject_of,
     with_truth,
 )
+from aeropatch.jobs.outputs import with_suffix
 from aeropatch.patch import MAX_RECORDED_IMAGES, RECORDED_HASH_CHARACTERS, Origin, Patch
 from aeropatch.printing.palette import default_palette, load_palette
 from aeropatch.render.placement import patchable
@@ -44,7 +45,7 @@ def optimize(
     It is searched on the training split and chosen on `val`, else on the validation split. With
     `out`, the best patch so far is always on disk and an interrupted search resumes.
     """
-    settings = settings or SearchSettings()
+    settings, out = settings or SearchSettings(), None if out is None else with_suffix(out, ".png")
     threat, dataset = settings.resolved_threat(), open_data(data, settings)
     several = isinstance(detector, Sequence) and not isinstance(detector, str)
     sources = cast("Sequence[DetectorSource]", detector if several else [detector])
@@ -61,9 +62,9 @@ def optimize(
         "data": [train.fingerprint, validation.fingerprint],
         "detectors": [identify(each).fingerprint for each in detectors],
     }
-    with claim_file(Path(out), run) as workspace:
+    with claim_file(out, run) as workspace:
         checkpoint = workspace.scratch / "search.pt"
-        return search_patch(train, validation, subjects, settings, Path(out), checkpoint)
+        return search_patch(train, validation, subjects, settings, out, checkpoint)
 
 
 def search_patch(

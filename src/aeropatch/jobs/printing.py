@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from aeropatch.errors import InputError
+from aeropatch.jobs.outputs import with_suffix
 from aeropatch.patch import Patch
 from aeropatch.printing.chart import chart_page
 from aeropatch.printing.chart_photo import read_chart
@@ -33,7 +34,7 @@ def print_patch(
     patch: Patch | Path | str, settings: PrintSettings | None = None, *, out: Path | str
 ) -> Printout:
     """Write a true-scale PDF. With a printer's profile or chart, a proof and palette go beside."""
-    settings, out = settings or PrintSettings(), _with_suffix(out, ".pdf")
+    settings, out = settings or PrintSettings(), with_suffix(out, ".pdf")
     title = "The patch" if isinstance(patch, Patch) else Path(patch).name
     patch = patch if isinstance(patch, Patch) else Patch.load(patch)
     threat = load_threat(settings.threat) if settings.threat else patch.origin.threat
@@ -54,7 +55,7 @@ def print_patch(
 
 def print_chart(settings: PrintSettings | None = None, *, out: Path | str) -> Printout:
     """Write the colour chart that `PrintSettings.chart_photo` is a photograph of."""
-    out = _with_suffix(out, ".pdf")
+    out = with_suffix(out, ".pdf")
     document = chart_page(paper_mm((settings and settings.paper) or "A4"))
     with claim_file(out, {"job": "chart"}):
         document.save(out)
@@ -69,13 +70,7 @@ def measure_palette(settings: PrintSettings, *, out: Path | str) -> Palette:
             "Give a patch to print, --chart for the colour chart, or --profile or --chart-photo "
             "for a palette."
         )
-    return _save_palette(proof, _with_suffix(out, ".txt"))
-
-
-def _with_suffix(out: Path | str, suffix: str) -> Path:
-    if Path(out).suffix.lower() != suffix:
-        raise InputError(f"--out is {out}, but this needs a file name that ends in {suffix}.")
-    return Path(out)
+    return _save_palette(proof, with_suffix(out, ".txt"))
 
 
 def _printer(settings: PrintSettings) -> Proof | None:

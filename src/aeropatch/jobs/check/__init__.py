@@ -30,6 +30,7 @@ def check(
     `out` is the contact sheet: a .png or .jpg file, or a folder for contact-sheet.png.
     """
     settings = settings or CheckSettings()
+    picture = None if out is None else sheet.path_for(Path(out))
     threat = load_threat(settings.threat)
     threat = threat.replace(object_length_m=settings.object_length or threat.object_length_m)
     dataset = load_dataset(data, settings.gsd)
@@ -44,9 +45,9 @@ def check(
         warnings, drawn = warnings + comparison.warnings, comparison.detections
     target = found.detector.target if found.detector else settings.target
     warnings.extend(census.small_pieces(dataset, threat, target))
-    if out is not None:
+    if picture:
         suspects = found.detector.misaligned if found.detector else ()
-        found = found.replace(contact_sheet=str(sheet.save(dataset, drawn, suspects, Path(out))))
+        found = found.replace(contact_sheet=str(sheet.save(dataset, drawn, suspects, picture)))
     return found.replace(warnings=warnings)
 
 

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from aeropatch import distributed
 from aeropatch.data import Dataset
 from aeropatch.data.images import preview
+from aeropatch.errors import InputError
 from aeropatch.files import atomic_path
 from aeropatch.jobs.check.census import spread
 from aeropatch.sample import Sample
@@ -24,11 +25,19 @@ _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 Corners = NDArray[np.float32]
 
 
+def path_for(out: Path) -> Path:
+    """`out` names the picture, or a folder for it."""
+    if out.suffix.lower() in _FORMATS:
+        return out
+    if out.suffix[1:].isalpha() and not out.is_dir():
+        raise InputError(f"--out is {out}, but a contact sheet needs a .png, a .jpg or a folder.")
+    return out / "contact-sheet.png"
+
+
 def save(
-    dataset: Dataset, detections: Mapping[str, Corners], suspects: Sequence[str], out: Path
+    dataset: Dataset, detections: Mapping[str, Corners], suspects: Sequence[str], path: Path
 ) -> Path:
     """`suspects` come first, in up to half of the cells."""
-    path = out if out.suffix.lower() in _FORMATS else out / "contact-sheet.png"
     shown = [sample for sample in dataset.samples if not detections or sample.name in detections]
     first = spread([sample for sample in shown if sample.name in suspects], MOST_IMAGES // 2)
     rest = spread([sample for sample in shown if sample not in first], MOST_IMAGES - len(first))
