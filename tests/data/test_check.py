@@ -38,6 +38,12 @@ def test_clean_data(cli, clean):
     assert "Found nothing" in cli("check", clean).out
 
 
+def test_the_built_in_detector_has_a_name(cli, clean):
+    assert "Add --detector" in cli("check", clean).out
+    classes = cli("check", clean, "--detector", "builtin", "--json").json["detector"]["classes"]
+    assert classes["car"]["detector_class"] == "car"
+
+
 def test_recall_counts_missed_objects(tmp_path):
     scenes = w.scenes(2)
     scenes[0].objects.append(("car", w.corners(10, 90, 30, 110)))

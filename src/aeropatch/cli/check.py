@@ -14,12 +14,13 @@ from aeropatch.settings.check import CheckSettings
 if TYPE_CHECKING:
     from aeropatch.jobs.check import Check
 
-_DETECTOR = "Compare the labels with this detector's clean detections."
+_DETECTOR = "Compare the labels with this detector's clean detections. builtin names ours."
 _OUT = "Draw a contact sheet: a .png or .jpg file, or a folder."
 
 
 def command(
     data: Data,
+    /,
     *,
     detector: Annotated[str | None, Parameter(help=_DETECTOR)] = None,
     out: Annotated[Path | None, Parameter(help=_OUT)] = None,
@@ -77,5 +78,7 @@ def _remarks(found: "Check") -> Iterator[str]:
     yield from (f"warning: {warning}" for warning in found.warnings)
     if not found.warnings:
         yield "Found nothing that would spoil an audit."
+    if not found.detector:
+        yield "Add --detector to check class names and boxes against a detector too."
     if found.contact_sheet:
         yield f"Saved {found.contact_sheet}"

@@ -22,6 +22,7 @@ from aeropatch.metrics.matching import match
 from aeropatch.metrics.precision import MATCH_IOU, OPERATING_SCORE
 from aeropatch.sample import Sample
 from aeropatch.settings.check import CheckSettings
+from aeropatch.settings.study import BUILTIN
 from aeropatch.target import Target, resolve_target
 
 MANY_UNLABELLED = 0.3
@@ -48,7 +49,8 @@ class _Score(NamedTuple):
 
 
 def compare(dataset: Dataset, source: DetectorSource, settings: CheckSettings) -> Comparison:
-    dataset, detector = open_data(dataset, settings), load_detector(source, settings.input_size)
+    dataset = open_data(dataset, settings)
+    detector = load_detector(None if source == BUILTIN else source, settings.input_size)
     names = detector.class_names
     pairs = _pairs(dataset, names, settings.target)
     splits = {name: spread(part, settings.max_images) for name, part in by_split(dataset).items()}
