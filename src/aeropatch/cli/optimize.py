@@ -33,5 +33,5 @@ def command(
         {"patch": out, "validation": {figure: value}, **described},
         f"Saved {out} after {origin.steps} steps in {origin.seconds:.1f} s.",
         f"The search estimates {figure} {value:.2f} on validation objects. "
-        "Measure it with `aeropatch evaluate`.",
+        "Measure it on other images with `aeropatch evaluate`.",
     )
