@@ -42,13 +42,14 @@ def command(
 
 
 def _show_forecast(forecast: "Forecast", as_json: bool) -> None:
+    cells = forecast.cells - forecast.cached_cells
     show(
         as_json,
         {**forecast.model_dump(), "seconds": forecast.seconds},
         *(f"Search {task.description}: {_duration(task.seconds)}" for task in forecast.searches),
         *(f"Measure {task.description}: {_duration(task.seconds)}" for task in forecast.passes),
         f"Searches to do: {len(forecast.searches)}, with {forecast.cached_patches} cached.",
-        f"Cells to do: {forecast.cells - forecast.cached_cells}, with {forecast.cached_cells} cached.",
+        f"Cells to do: {cells}, with {forecast.cached_cells} cached.",
         f"Estimated time in one process on this machine: roughly {_duration(forecast.seconds)}.",
     )
 
