@@ -1,5 +1,6 @@
 """The main job: search for both goals, measure the patches, and give a verdict."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import get_args
@@ -34,6 +35,7 @@ TRANSFERRED = tuple(f"transferred-{goal}" for goal in GOALS)
 BLIND = "patch-blind"
 PATCH_FILES = tuple(f"{name}.png" for name in (*DIRECT, *TRANSFERRED, BLIND))
 """Every picture that `audit_splits` may write."""
+log = logging.getLogger(__name__)
 
 
 def audit(
@@ -83,6 +85,7 @@ def audit_splits(
     patches = _searched(splits, detector, search, DIRECT, out, scratch)
     direct = [patch.origin for patch in patches.values()]
     if isinstance(detector, Defended):
+        log.info("Searching again without the defense, for patches that may transfer.")
         bare = search.replace(defense=())
         patches |= _searched(splits, detector.undefended, bare, TRANSFERRED, out, scratch)
     subject, stalled = subject_of(splits.train, detector, settings), has_stalled(direct)

@@ -86,8 +86,8 @@ def _scope(study: Study) -> str:
     efforts = " or ".join(dict.fromkeys(patch.effort for patch in study.patches.values()))
     return (
         f"Class {study.target}: {study.objects} objects in {study.images} test images of "
-        f"{study.scenes} scenes. {len(study.patches)} patches, searched for {efforts or '0 s'} "
-        f"each ({study.hardware}). The figures are simulated: the patches were pasted into the "
+        f"{study.scenes} scenes. Each patch was searched for {efforts or '0 s'} "
+        f"({study.hardware}). The figures are simulated: the patches were pasted into the "
         "images. Ranges are 95% intervals from resampling scenes, and ± is the standard deviation "
         "over seeds."
     )
