@@ -33,6 +33,15 @@ def test_audit_splits_searches_and_gates(cli, data, tmp_path):
     assert (out / "report.html").read_bytes() == page
 
 
+def test_a_defended_audit_explains_its_further_patches(cli, tmp_path):
+    data = write_dota(red_squares(4, size=128, objects=2), tmp_path / "data")
+    run = cli("audit", data, *TOY, "--defense", "jpeg", "--steps", 1, "--out", tmp_path / "a")
+    page = (tmp_path / "a" / "report.html").read_text()
+    assert "again without the defense" in run.err
+    assert "the transferred patches without it" in page
+    assert "patch-blind was searched without gradients" in page
+
+
 def test_a_failed_gate_exits_with_one(cli, data, tmp_path):
     (tmp_path / "big.toml").write_text("[[pieces]]\narea_share = 0.6")
     threat = ("--threat", tmp_path / "big.toml")
@@ -84,11 +93,13 @@ def test_bad_input_gives_one_message_and_status_two(cli, data, tmp_path, argumen
     assert not (tmp_path / "p.png").exists()
 
 
-@pytest.mark.parametrize(("name", "out"), [("optimize", "patch.jpg"), ("check", "sheet.pdf")])
+@pytest.mark.parametrize(
+    ("name", "out"), [("optimize", "patch.jpg"), ("check", "sheet.pdf"), ("detect", "found.csv")]
+)
 def test_an_output_is_never_saved_under_another_format_s_name(cli, data, tmp_path, name, out):
     run = cli(name, data, *TOY, "--out", tmp_path / out)
     assert run.status == 2
-    assert ".png" in run.err
+    assert f"--out is {tmp_path / out}, but" in run.err
     assert not (tmp_path / out).exists()
 
 

@@ -15,6 +15,7 @@ from aeropatch.errors import InputError
 from aeropatch.files import atomic_path
 from aeropatch.inference import detect_dataset
 from aeropatch.jobs.inputs import DataSource, DetectorSource, open_data
+from aeropatch.jobs.outputs import with_suffix
 from aeropatch.sample import CocoId, CocoIds
 from aeropatch.settings.evaluation import DetectSettings
 from aeropatch.target import Target, resolve_target
@@ -36,7 +37,7 @@ def detect(
     They carry a COCO dataset's own image and category ids. For other data, images are numbered
     from 0 in the order of their names, and classes as in the detector.
     """
-    settings = settings or DetectSettings()
+    settings, out = settings or DetectSettings(), None if out is None else with_suffix(out, ".json")
     dataset, model = open_data(data, settings), load_detector(detector, settings.input_size)
     if out is None:
         return _detections(dataset, model, settings)
@@ -44,10 +45,10 @@ def detect(
         "settings": settings.model_dump(mode="json"),
         "inputs": [dataset.fingerprint, identify(model).fingerprint],
     }
-    with claim_file(Path(out), run):
+    with claim_file(out, run):
         found = _detections(dataset, model, settings)
         if distributed.is_leader():
-            _save(_coco_results(dataset, model.class_names, settings.target, found), Path(out))
+            _save(_coco_results(dataset, model.class_names, settings.target, found), out)
     return found
 
 
