@@ -24,4 +24,4 @@ def command(
     from aeropatch.jobs.export import export
 
     files = export(model, out, settings)
-    show(as_json, {"files": files}, *(f"Wrote {path}" for path in files))
+    show(as_json, {"files": files}, *(f"Saved {path}" for path in files))
