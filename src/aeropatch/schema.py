@@ -11,6 +11,7 @@ from aeropatch.errors import InputError
 MAX_TOML_BYTES = 1 << 20
 MAX_TOML_KEY_PARTS = 200
 """The parser's memory grows with the square of a dotted key's length."""
+_PLAIN_CAUSES = {"extra_forbidden": "unknown key", "tuple_type": "write a list, in [brackets]"}
 
 
 class Record(BaseModel):
@@ -40,11 +41,14 @@ class Record(BaseModel):
 
 def explain(error: ValidationError) -> str:
     """Pydantic's findings on one line, each as `key: cause`."""
-    findings = []
-    for finding in error.errors()[:5]:
+    findings, found = [], error.errors()[:5]
+    # A list whose items are all wrong is also reported as too short.
+    parents = {one["loc"][:depth] for one in found for depth in range(len(one["loc"]))}
+    for finding in found:
+        if finding["type"] == "too_short" and finding["loc"] in parents:
+            continue
         key = ".".join(map(str, finding["loc"]))
-        unknown = finding["type"] == "extra_forbidden"
-        cause = "unknown key" if unknown else finding["msg"].removeprefix("Value error, ")
+        cause = _PLAIN_CAUSES.get(finding["type"], finding["msg"].removeprefix("Value error, "))
         findings.append(f"{key}: {cause}" if key else cause)
     return "; ".join(findings)
 

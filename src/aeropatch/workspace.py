@@ -80,6 +80,8 @@ def _claim(
             made = [path for path in owned if path.exists() and path.name != marker.name]
             if not made and list(state.iterdir()) == [marker]:
                 shutil.rmtree(state)
+                for path in owned:
+                    path.unlink(missing_ok=True)
                 _put_back(moved)
             raise
         shutil.rmtree(state)

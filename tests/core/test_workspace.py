@@ -52,6 +52,13 @@ def test_a_run_that_fails_on_its_input_leaves_earlier_results_in_place(tmp_path)
     assert not (tmp_path / "p-previous-1").exists()
 
 
+def test_a_run_that_fails_on_its_input_leaves_nothing_to_set_aside(tmp_path):
+    with pytest.raises(InputError), claim_folder(tmp_path, {"target": "wrong"}, ["a.txt"]):
+        raise InputError
+    with claim_folder(tmp_path, {"target": "right"}, ["a.txt"]):
+        assert not (tmp_path / "previous-1").exists()
+
+
 def test_two_runs_cannot_share_a_folder(tmp_path):
     second = claim_folder(tmp_path, {}, [])
     with claim_folder(tmp_path, {}, []), pytest.raises(InputError, match="Another"), second:

@@ -16,7 +16,7 @@ from aeropatch.detectors.pickles import pickled_model, read_checkpoint
 from aeropatch.detectors.protocol import Detector, WhiteBox
 from aeropatch.detectors.recognition import Kind, kind_of, model_in_folder
 from aeropatch.errors import InputError
-from aeropatch.settings.inputs import InputSize
+from aeropatch.settings.inputs import BUILTIN, InputSize
 
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 FILE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".onnx", ".weights", ".cfg", ".safetensors", ".py")
@@ -51,7 +51,7 @@ def require_gradients(detector: Detector) -> WhiteBox:
 
 
 def _load(source: object) -> Detector:
-    if source is None:
+    if source in (None, BUILTIN):
         from aeropatch.detectors.builtin import load_builtin
 
         return load_builtin()

@@ -7,6 +7,8 @@ from pydantic import Field, PositiveFloat
 
 from aeropatch.schema import Record
 
+BUILTIN = "builtin"
+"""Names the built-in detector."""
 InputSize = Annotated[
     Annotated[int, Field(ge=32, le=8192)] | Literal["native"],
     Parameter(metavar="INT|native", show_choices=False),

@@ -10,11 +10,10 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from aeropatch.errors import InputError
 from aeropatch.schema import Record, read_toml
-from aeropatch.settings.inputs import InputSettings, InputSize, Seed
+from aeropatch.settings.inputs import BUILTIN, InputSettings, InputSize, Seed
 from aeropatch.settings.search import Effort, Goal, RecipeName
 from aeropatch.threat import THREATS, Threat
 
-BUILTIN = "builtin"
 RESERVED_NAMES = ("clean", "grey", "noise")
 _FILLED = Field(min_length=1)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")

@@ -22,7 +22,6 @@ from aeropatch.metrics.matching import match
 from aeropatch.metrics.precision import MATCH_IOU, OPERATING_SCORE
 from aeropatch.sample import Sample
 from aeropatch.settings.check import CheckSettings
-from aeropatch.settings.study import BUILTIN
 from aeropatch.target import Target, resolve_target
 
 MANY_UNLABELLED = 0.3
@@ -50,7 +49,7 @@ class _Score(NamedTuple):
 
 def compare(dataset: Dataset, source: DetectorSource, settings: CheckSettings) -> Comparison:
     dataset = open_data(dataset, settings)
-    detector = load_detector(None if source == BUILTIN else source, settings.input_size)
+    detector = load_detector(source, settings.input_size)
     names = detector.class_names
     pairs = _pairs(dataset, names, settings.target)
     splits = {name: spread(part, settings.max_images) for name, part in by_split(dataset).items()}

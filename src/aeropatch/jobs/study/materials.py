@@ -14,7 +14,7 @@ from aeropatch.files import hash_file, hash_values
 from aeropatch.jobs.inputs import open_data, open_detector
 from aeropatch.results.study import StudiedDetector
 from aeropatch.settings.search import ThreatSettings
-from aeropatch.settings.study import BUILTIN, StudyDetector, StudySettings
+from aeropatch.settings.study import StudyDetector, StudySettings
 from aeropatch.target import Target, resolve_target
 
 
@@ -106,7 +106,7 @@ def _entrant(
     defense = settings.defense if named.defense is None else named.defense
     feeding = ThreatSettings(input_size=named.input_size or settings.input_size, defense=defense)
     try:
-        detector = open_detector(None if named.path == BUILTIN else named.path, feeding)
+        detector = open_detector(named.path, feeding)
         wanted = named.target or settings.target
         searched, tested = (resolve_target(d, detector.class_names, wanted) for d in (train, test))
     except InputError as error:
