@@ -218,7 +218,10 @@ def load_threat(source: Threat | Path | str) -> Threat:
     threat = Threat.parse(inherited | {"name": path.stem} | values, path)
 
     def located(named: Path | None) -> Path | None:
-        return named and (path.parent / str(named).replace("\\", "/")).resolve()
+        found = named and (path.parent / str(named).replace("\\", "/")).resolve()
+        if found and not found.is_file():
+            raise InputError(f"{path} names {named}, but {found} does not exist.")
+        return found
 
     return threat.replace(
         pieces=[piece.replace(mask=located(piece.mask)) for piece in threat.pieces],

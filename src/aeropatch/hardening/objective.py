@@ -46,7 +46,12 @@ class Student:
     @property
     def objective(self) -> Objective[int]:
         # A batch depends on the live network, which only the loss is given.
-        return Objective(batches=lambda step: step, loss=self._loss, score=self._score)
+        return Objective(
+            batches=lambda step: step,
+            loss=self._loss,
+            score=self._score,
+            score_name="fall in clean ap50 beyond chance",
+        )
 
     def _loss(self, network: nn.Module, step: int) -> Tensor:
         _as_deployed(network)

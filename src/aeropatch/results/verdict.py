@@ -126,6 +126,8 @@ def _sentences(
         sentences.append(
             "There are signs of masked gradients, so a better attack may do more harm than this."
         )
+    elif level == "inconclusive" and max(ap.gain, hidden.gain) >= SEVERE_GAIN:
+        sentences.append("The gain is large, but the test scenes are too few to be sure: add more.")
     elif level == "inconclusive":
         sentences.append("Try a longer search, another seed, or a larger or different threat.")
     return (*sentences, "These figures are simulated: the patches were pasted into the images.")

@@ -38,6 +38,7 @@ class Objective(Generic[AnyBatch]):
     """A scalar to lower. It runs under autocast, on the network in training mode."""
     score: Callable[[nn.Module], float]
     """Higher is better. Every process calls it, with the averaged network in eval mode."""
+    score_name: str = "validation score"
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,8 @@ class _Run(Generic[AnyBatch]):
         )
         if state.history.best == latest:
             state.best.load_state_dict(state.average.state_dict())
-        log.info("Step %d, %.0f s: validation score %.3f", self.steps, self.seconds, score)
+        name = self.objective.score_name
+        log.info("Step %d, %.0f s: %s %.3f", self.steps, self.seconds, name, score)
         self._save()
 
     def _save(self) -> None:
