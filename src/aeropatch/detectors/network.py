@@ -80,7 +80,7 @@ class NetworkDetector:
         with full_precision():
             return [
                 self.postprocessing.boxes(
-                    self._deployed.candidates(image[None]), min_score, self.nms_iou, image
+                    self._deployed.candidates(_as_batch(image)), min_score, self.nms_iou, image
                 )
                 for image in images
             ]
@@ -89,3 +89,8 @@ class NetworkDetector:
     def _deployed(self) -> Self:
         """A folded snapshot of the weights. After training, take a new `with_network`."""
         return self.with_network(folded(self.network))
+
+
+def _as_batch(image: Tensor) -> Tensor:
+    """`image[None]`, but with strides that torch still takes for channels-last, saving a copy."""
+    return image.movedim(0, -1)[None].movedim(-1, 1)
