@@ -166,6 +166,7 @@ def test_mutated_palettes(tmp_path):
 
 
 def test_mutated_threats(tmp_path):
+    w.put(tmp_path / "inks.txt", "#000000\n")
     text = 'base = "roof"\npalette = "inks.txt"\n' + threat_text("mine", [(1.5, 2, 30)])
     file = w.put(tmp_path / "threat.toml", text + "[variation]\nscale = [0.9, 1.1]\n")
     assert_survives_damage(file, lambda: [piece.size_m for piece in load_threat(file).pieces])
