@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 PAIRS_AT_ONCE = 1 << 17
+XYXY_TO_CORNERS = [0, 1, 2, 1, 2, 3, 0, 3]
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Boxes:
     @classmethod
     def from_xyxy(cls, xyxy: Tensor, labels: Tensor, scores: Tensor | None = None) -> Self:
         """From (N, 4) left, top, right, bottom."""
-        corners = xyxy.reshape(-1, 4)[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+        corners = xyxy.reshape(-1, 4)[:, XYXY_TO_CORNERS].reshape(-1, 4, 2)
         return cls(corners, labels.long(), scores)
 
     @classmethod
@@ -164,12 +165,15 @@ def envelope_intersection(first: Tensor, second: Tensor) -> Tensor:
     """Shared area of xyxy boxes, broadcast over the leading axes."""
     low = torch.maximum(first[..., :2], second[..., :2])
     high = torch.minimum(first[..., 2:], second[..., 2:])
-    return envelope_area(torch.cat([low, high], dim=-1))
+    return _area(high - low)
 
 
 def envelope_area(xyxy: Tensor) -> Tensor:
-    size = (xyxy[..., 2:] - xyxy[..., :2]).clamp(min=0)
-    return size[..., 0] * size[..., 1]
+    return _area(xyxy[..., 2:] - xyxy[..., :2])
+
+
+def _area(sizes: Tensor) -> Tensor:
+    return torch.mul(*sizes.clamp(min=0).unbind(-1))
 
 
 def envelope_iou(first: Tensor, second: Tensor) -> Tensor:

@@ -2,11 +2,10 @@
 
 import itertools
 import math
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -18,12 +17,16 @@ from aeropatch.data import Dataset
 from aeropatch.detectors.protocol import NMS_IOU, Detector
 from aeropatch.errors import InputError
 from aeropatch.hardware import default_device, full_precision
+from aeropatch.lanes import in_order, is_reentrant, opened_lanes
 from aeropatch.metrics.precision import MIN_SCORE, OPERATING_SCORE
 from aeropatch.sample import ArrayImage, Labels, Region, Sample, as_tensor
 
 MAX_DETECTIONS = 1000
 """For each image or tile; twice the labelled objects where that is more."""
 DECODE_AHEAD = 3
+MAX_LANE_PIXELS = 2048 * 2048
+"""Larger views go one at a time, as two would double a peak of memory that is already high."""
+Result = TypeVar("Result")
 Edit = Callable[[Tensor, Region], Tensor]
 """Maps one tile's (1, 3, H, W) pixels, which it must leave intact, to what the detector sees."""
 
@@ -132,20 +135,32 @@ def decoded(sample: Sample) -> Sample:
 
 def prefetched(samples: Iterable[Sample]) -> Iterator[Sample]:
     """Decodes a few images ahead of the detector."""
-    waiting: deque[Future[Sample]] = deque()
     with ThreadPoolExecutor(DECODE_AHEAD) as pool:
-        for sample in samples:
-            waiting.append(pool.submit(decoded, sample))
-            if len(waiting) > DECODE_AHEAD:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from in_order(pool, decoded, samples, DECODE_AHEAD + 1)
+
+
+def each_image(
+    work: Callable[[Sample, int], Result],
+    samples: Sequence[Sample],
+    detector: Detector,
+    description: str,
+) -> list[Result]:
+    """`work(sample, index)` on every sample, decoded, shared out between processes and lanes."""
+    indices, share = distributed.shard(range(len(samples))), distributed.shard(samples)
+    small = all(math.prod(sample.view_size) <= MAX_LANE_PIXELS for sample in share)
+    with opened_lanes(is_reentrant(detector) and small and len(share) > 1) as lanes:
+        if lanes.count == 1:
+            results: Iterator[Result] = map(work, prefetched(share), indices)
+        else:
+            results = lanes.map(lambda index: work(decoded(samples[index]), index), indices, 3)
+        return distributed.gather(list(progress.track(results, len(share), description)))
 
 
 def detect_dataset(dataset: Dataset, detector: Detector, min_score: float) -> list[Boxes]:
-    share = distributed.shard(dataset.samples)
-    samples = progress.track(prefetched(share), len(share), "Detecting")
-    return distributed.gather([detect_sample(sample, detector, min_score) for sample in samples])
+    def detect(sample: Sample, index: int) -> Boxes:
+        return detect_sample(sample, detector, min_score)
+
+    return each_image(detect, dataset.samples, detector, "Detecting")
 
 
 def model_labelled(dataset: Dataset, detector: Detector) -> Dataset:

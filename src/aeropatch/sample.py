@@ -1,6 +1,6 @@
 """One labelled image. Pixels load on demand, and torch is imported only when a tensor is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
@@ -100,6 +100,12 @@ class Labels:
         corners, no_crowds = boxes.corners.float().numpy(), np.zeros(len(boxes), dtype=np.bool_)
         return cls(corners, boxes.labels.numpy(), boxes.ignored.numpy(), no_crowds, boxes.oriented)
 
+    @classmethod
+    def concatenate(cls, parts: Sequence["Labels"]) -> Self:
+        rows = ((part.corners, part.class_ids, part.ignore, part.crowd) for part in parts)
+        corners, class_ids, ignore, crowd = map(np.concatenate, zip(*rows, strict=True))
+        return cls(corners, class_ids, ignore, crowd, any(part.oriented for part in parts))
+
     def __len__(self) -> int:
         return len(self.corners)
 
@@ -176,7 +182,8 @@ def as_tensor(pixels: Pixels, device: object = "cpu") -> "Tensor":
     """(..., H, W, 3) bytes to (..., 3, H, W) float32 in [0, 1], channels-last in memory."""
     import torch
 
-    return torch.tensor(pixels).to(str(device)).float().div_(255).movedim(-1, -3)
+    uploaded = torch.tensor(pixels).to(str(device), non_blocking=True)
+    return uploaded.float().div_(255).movedim(-1, -3)
 
 
 def as_pixels(image: "Tensor") -> Pixels:

@@ -20,7 +20,7 @@ from aeropatch.threat import THREATS
 def contender(recipe, colors):
     threat = THREATS["on"]
     blank, rng = blank_patch(threat).pieces[0], np.random.default_rng(0)
-    return Contender([Artwork(colors, blank, threat.pieces[0], threat, rng)], 0, recipe)
+    return Contender([Artwork(colors, blank, threat.pieces[0], threat, rng)], recipe)
 
 
 def test_the_papers_losses_on_a_case_worked_on_paper():
@@ -41,7 +41,8 @@ def test_penalties_on_a_case_worked_on_paper():
 
 
 def test_weighted_tv_has_the_papers_floor():
-    _, penalty = contender(AP_PA, torch.zeros(3, 50, 50)).paint(torch.zeros(1, 3))
+    black = torch.zeros(3, 50, 50)
+    _, penalty = contender(AP_PA, black).gradients([black], palette=torch.zeros(1, 3))
     assert penalty.item() == pytest.approx(0.1, abs=1e-4)
 
 

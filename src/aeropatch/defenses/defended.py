@@ -22,6 +22,7 @@ from aeropatch.detectors import (
 from aeropatch.detectors.identity import fingerprint, source_hash
 from aeropatch.detectors.preprocessing import Preprocessing
 from aeropatch.errors import InputError
+from aeropatch.lanes import is_reentrant
 
 Defense = Callable[[Tensor], Tensor]
 """Maps (B, 3, H, W) RGB in [0, 1] to the same shape, and leaves its input intact.
@@ -37,6 +38,10 @@ class Defended:
     def __init__(self, undefended: Detector, defenses: Sequence[Defense]) -> None:
         self.undefended, self.defenses = undefended, tuple(defenses)
         self.class_names = undefended.class_names
+
+    @property
+    def reentrant(self) -> bool:
+        return is_reentrant(self.undefended, *self.defenses)
 
     @cached_property
     def identity(self) -> Identity:

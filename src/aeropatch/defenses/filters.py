@@ -5,7 +5,7 @@ All are local: a window is filtered as it would be within its image, so a search
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -19,7 +19,11 @@ from aeropatch.schema import Record
 BLOCK_PX, BLOCK_STRIDE_PX = 15, 10
 
 
-class Jpeg(Record):
+class _Filter(Record):
+    reentrant: ClassVar[bool] = True
+
+
+class Jpeg(_Filter):
     """A real codec. Gradients pass straight through."""
 
     quality: Annotated[int, Field(ge=1, le=99)] = 50
@@ -32,7 +36,7 @@ class Jpeg(Record):
         return jpeg(images, self.quality)
 
 
-class Median(Record):
+class Median(_Filter):
     """Of each channel, in 8 bits, with edges repeated. The gradient goes to the chosen pixel."""
 
     side_px: Literal[3, 5, 7] = 3
@@ -102,7 +106,7 @@ def _merge_exchanges(count: int) -> Iterator[tuple[int, int]]:
                         yield low, low + gap
 
 
-class LocalGradientSmoothing(Record):
+class LocalGradientSmoothing(_Filter):
     """Darkens each pixel by its edge strength, within blocks that are busy with edges.
 
     A black-to-white edge has strength 1. Scaling by each image's strongest edge instead would make

@@ -19,6 +19,8 @@ class Mask:
     detector's gradient passes straight through, with a pull towards going unnoticed.
     """
 
+    reentrant = True
+
     def __init__(self, segmenter: nn.Module, paint: float = 0.5, name: str = "mask") -> None:
         """`paint` is a grey, from 0 to 1."""
         self.segmenter, self.paint, self.name = folded(segmenter), paint, name

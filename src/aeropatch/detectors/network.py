@@ -14,6 +14,7 @@ from aeropatch.detectors.postprocessing import Postprocessing, clipped
 from aeropatch.detectors.preprocessing import Preprocessing
 from aeropatch.detectors.protocol import NMS_IOU, Candidates
 from aeropatch.hardware import default_device, fast_dtype, full_precision
+from aeropatch.lanes import is_reentrant
 
 __all__ = ["NetworkDetector", "Preprocessing", "clipped", "folded"]
 
@@ -22,7 +23,8 @@ class NetworkDetector:
     """`network` maps (B, 3, H, W) RGB in [0, 1], in its own dtype, to float32 `Candidates`.
 
     A submodule with the children `conv` and `bn` must apply them in that order: they are folded.
-    A network may define `economize(dtype)`, which `accelerated` calls instead of `to(dtype)`.
+    A network may define `economize(dtype)`, which `accelerated` calls instead of `to(dtype)`,
+    and `reentrant = True` if a pass changes nothing in it, so that two may run at once.
     """
 
     name = ""
@@ -43,6 +45,10 @@ class NetworkDetector:
         self.preprocessing = preprocessing
         self.nms_iou = nms_iou
         self.postprocessing = postprocessing or Postprocessing()
+
+    @property
+    def reentrant(self) -> bool:
+        return is_reentrant(self.network)
 
     def with_network(self, network: nn.Module) -> Self:
         twin = copy.copy(self)

@@ -48,6 +48,11 @@ class UltralyticsNetwork(nn.Module):
         # As numbers, since a tensor would be read back from the GPU at every step.
         self.strides = tuple(int(stride) for stride in getattr(model[-1], "stride", ()))
 
+    @property
+    def reentrant(self) -> bool:
+        """RT-DETR's head keeps the anchors of the last shape that it saw."""
+        return self.head_kind in GRID_HEADS
+
     def economize(self, dtype: torch.dtype) -> None:
         # RT-DETR's boxes are fractions of the image, for which bfloat16 has too few digits.
         (self.model[:-1] if self.head_kind == QUERY_HEAD else self.model).to(dtype)

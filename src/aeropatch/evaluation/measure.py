@@ -9,11 +9,10 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from aeropatch import distributed, progress
 from aeropatch.detectors import Detector
 from aeropatch.errors import InputError
 from aeropatch.hardware import default_device
-from aeropatch.inference import Edit, detect_edited, prefetched
+from aeropatch.inference import Edit, detect_edited, each_image
 from aeropatch.metrics.outcomes import Outcome, judge
 from aeropatch.patch import Patch, blank_patch
 from aeropatch.render.conditions import Staging, stage
@@ -44,12 +43,11 @@ class Trial:
     ) -> dict[str, tuple[Outcome, ...]]:
         """Outcomes of `clean` and each patch. Clean ones that are given are not computed again."""
         textures = {name: self.textures(patch) for name, patch in patches.items()}
-        share = distributed.shard(samples)
-        known = distributed.shard(clean or [None] * len(samples))
-        tracked = progress.track(prefetched(share), len(share), "Evaluating")
-        rows = distributed.gather(
-            [self._measure_one(*pair, textures) for pair in zip(tracked, known, strict=True)]
-        )
+
+        def measured(sample: Sample, index: int) -> dict[str, Outcome]:
+            return self._measure_one(sample, clean[index] if clean else None, textures)
+
+        rows = each_image(measured, samples, self.detector, "Evaluating")
         return {name: tuple(row[name] for row in rows) for name in (CLEAN, *patches)}
 
     def textures(self, patch: Patch) -> list[Tensor]:

@@ -69,7 +69,7 @@ def _climbed(validator: Validator, threat: Threat, budget: Budget, seed: int) ->
 
 def _grey_canvas(threat: Threat, rng: Generator) -> Contender:
     greys = torch.full((len(threat.pieces), 3, CELLS, CELLS), 0.5)
-    return Contender(artworks_for(threat, greys, rng), 0, recipe_for("search", "ap"))
+    return Contender(artworks_for(threat, greys, rng), recipe_for("search", "ap"))
 
 
 def _paint(colors: torch.Tensor, turn: int, share: float, rng: Generator) -> None:

@@ -1,7 +1,7 @@
 """One draw of everything that a threat leaves to chance, and the picture that results."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from aeropatch.render.capture import Shot, photograph, print_gamut
-from aeropatch.render.paste import paste
+from aeropatch.render.paste import paste_through, sizes_of
 from aeropatch.render.placement import Placements, Sites, draw
+from aeropatch.render.stencil import Stencil, cut_stencil
 from aeropatch.render.weather import apply_weather
 from aeropatch.threat import Threat, Weather
 
@@ -24,8 +25,11 @@ class Staging:
     weather: Weather
     shot: Shot | None
     seed: int
+    _stencils: dict[object, Stencil] = field(init=False, default_factory=dict, repr=False)
 
     def shifted(self, shift: tuple[float, float]) -> Self:
+        if shift == (0, 0):
+            return self
         return replace(self, placements=self.placements.shifted(shift))
 
     def render(self, images: Tensor, textures: Sequence[Tensor] | None) -> Tensor:
@@ -34,13 +38,19 @@ class Staging:
         Without `textures`, this is the clean picture under the same weather and camera.
         """
         if textures is not None:
-            images = paste(
-                images, [self._printed(texture) for texture in textures], self.placements
-            )
+            printed = [self._printed(texture) for texture in textures]
+            images = paste_through(images, printed, self._stencil(images, printed))
         rng = np.random.default_rng(self.seed)
         if self.weather != "none":
             images = apply_weather(images, self.weather, rng)
         return photograph(images, self.shot, rng) if self.shot else images
+
+    def _stencil(self, images: Tensor, textures: Sequence[Tensor]) -> Stencil:
+        sizes = sizes_of(textures)
+        key = sizes, images.shape, images.dtype, images.device
+        if key not in self._stencils:
+            self._stencils[key] = cut_stencil(self.placements, sizes, images)
+        return self._stencils[key]
 
     def _printed(self, texture: Tensor) -> Tensor:
         if not self.gamut:

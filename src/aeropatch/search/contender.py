@@ -20,8 +20,8 @@ PLATEAU_CUT = 0.1
 class Contender:
     """Adam is written out: torch.optim takes over a second to import, a fifth of a short search."""
 
-    def __init__(self, artworks: Sequence[Artwork], loss_index: int, recipe: Recipe) -> None:
-        self.artworks, self.loss_index, self.recipe = list(artworks), loss_index, recipe
+    def __init__(self, artworks: Sequence[Artwork], recipe: Recipe) -> None:
+        self.artworks, self.recipe = list(artworks), recipe
         self.rate = recipe.rate
         self._best_epoch_loss, self._stale_epochs = math.inf, 0
         self._moments = [variable.new_zeros(3, *variable.shape) for variable in self.variables]
@@ -31,7 +31,18 @@ class Contender:
     def variables(self) -> list[nn.Parameter]:
         return [variable for artwork in self.artworks for variable in artwork.parameters()]
 
-    def paint(self, palette: Tensor) -> tuple[list[Tensor], Tensor]:
+    @torch.no_grad()
+    def textures(self) -> list[Tensor]:
+        """The pieces as they are now. Later updates leave these alone."""
+        return [artwork.texture(artwork.rgb()).clone() for artwork in self.artworks]
+
+    def gradients(self, pulls: Sequence[Tensor], palette: Tensor) -> tuple[list[Tensor], Tensor]:
+        """For each variable, of a loss with gradients `pulls` on the textures; and the penalty."""
+        textures, penalty = self._painted(palette)
+        found = torch.autograd.grad([*textures, penalty], self.variables, [*pulls, None])
+        return list(found), penalty.detach()
+
+    def _painted(self, palette: Tensor) -> tuple[list[Tensor], Tensor]:
         """The textures to paste, and their printability penalty."""
         recipe, colors = self.recipe, [artwork.rgb() for artwork in self.artworks]
         roughness = torch.stack([total_variation(rgb) for rgb in colors]).mean()
@@ -67,22 +78,19 @@ class Contender:
         if self._stale_epochs > PLATEAU_PATIENCE_EPOCHS:
             self.rate, self._stale_epochs = self.rate * PLATEAU_CUT, 0
 
-    @torch.no_grad()
     def pictures(self) -> tuple[Picture, ...]:
         """The pieces as they would be saved: 8-bit RGBA."""
-        textures = [artwork.texture(artwork.rgb()) for artwork in self.artworks]
-        return tuple(as_pixels(torch.cat([t, torch.ones_like(t[:1])])[:4]) for t in textures)
+        return tuple(as_pixels(torch.cat([t, torch.ones_like(t[:1])])[:4]) for t in self.textures())
 
     def state(self) -> dict[str, Any]:
         return {
-            "loss_index": self.loss_index,
             "variables": [variable.detach() for variable in self.variables],
             "moments": self._moments,
             "counters": (self.rate, self._updates, self._best_epoch_loss, self._stale_epochs),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.loss_index, self._moments = state["loss_index"], state["moments"]
+        self._moments = state["moments"]
         self.rate, self._updates, self._best_epoch_loss, self._stale_epochs = state["counters"]
         for variable, saved in zip(self.variables, state["variables"], strict=True):
             variable.data = saved

@@ -1,6 +1,7 @@
 """A search's problem, and its dealings with each of the detectors in it."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from aeropatch import distributed
+from aeropatch.lanes import Lanes
 from aeropatch.render.placement import Floats, Sites, find_sites, place
 from aeropatch.sample import Sample
 from aeropatch.search.artwork import printed_size
 from aeropatch.search.batch import Batch
+from aeropatch.search.capacity import window_count
 from aeropatch.search.losses import Loss
 from aeropatch.search.probe import choose_window
 from aeropatch.search.recipes import Recipe
@@ -24,9 +27,9 @@ from aeropatch.search.views import View, Views, WholeImages, Windows
 from aeropatch.settings.search import Goal
 from aeropatch.threat import Threat
 
-FULL_BATCH_SIDE_PX = 128
-"""Larger windows come in smaller batches of about the same area."""
-MIN_WINDOWS = 4
+SHOWINGS = 4
+"""Of a staged batch of windows, on average."""
+KEPT_BATCHES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +74,15 @@ class Front:
         self._validation_side_px = distributed.from_leader(probed)
         self.side_px = self._validation_side_px if recipe.windows else None
         seed = problem.seed * distributed.world_size() + distributed.rank()
+        self._deck: deque[Batch] = deque(maxlen=KEPT_BATCHES)
+        self._dealt = 0
         self._views: Views
         if self.side_px is None:
             self._views, self._count = WholeImages(train, victim, threat, seed), 1
         else:
             self._views = Windows(train, victim, threat, seed, self.side_px)
-            count = recipe.windows * min((FULL_BATCH_SIDE_PX / self.side_px) ** 2, 1)
             sharers = len(problem.victims) * distributed.world_size()
-            self._count = max(round(count / sharers), MIN_WINDOWS)
+            self._count = window_count(recipe.windows, self.side_px, victim, sharers)
 
     @cached_property
     def examples(self) -> list[View]:
@@ -93,11 +97,20 @@ class Front:
             self._views.take(self._count, rng), self._problem.threat, self.side_px, rng
         )
 
+    def deal(self, rng: np.random.Generator) -> Batch:
+        """A batch for a step. Windows are shown several times, as staging them is no small cost."""
+        if self.side_px is None:
+            return self.draw(rng)
+        self._dealt += 1
+        if self._dealt % SHOWINGS and len(self._deck) >= SHOWINGS:
+            return self._deck[int(rng.integers(len(self._deck)))]
+        self._deck.append(self.draw(rng))
+        return self._deck[-1]
+
     def pull(
-        self, textures: Sequence[Tensor], loss_function: Loss, rng: np.random.Generator
+        self, textures: Sequence[Tensor], loss_function: Loss, batch: Batch
     ) -> tuple[Tensor, list[Tensor]]:
-        """The loss on a new batch, and its gradient for each texture."""
-        batch = self.draw(rng)
+        """The loss on a batch, and its gradient for each texture."""
         inputs = [texture.detach().requires_grad_() for texture in textures]
         candidates = batch.look(self._victim, inputs)
         loss = loss_function(candidates, self._victim.target.detector_id, batch)
@@ -109,5 +122,5 @@ class Front:
         problem, side_px = self._problem, self._validation_side_px
         self._validator = Validator(problem.val, self._victim, problem.threat, side_px, objects)
 
-    def validate(self, textures: Sequence[Tensor], goal: Goal, share: float) -> Validation:
-        return self._validator(textures, goal, share)
+    def validate(self, textures: Sequence[Tensor], share: float, lanes: Lanes) -> Validation:
+        return self._validator(textures, self._problem.goal, share, lanes)

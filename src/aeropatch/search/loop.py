@@ -10,18 +10,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from aeropatch import distributed, progress
 from aeropatch.checkpoints import load_state, save_state
-from aeropatch.errors import InputError
 from aeropatch.hardware import default_device
+from aeropatch.lanes import ONE_LANE, Lanes, is_reentrant, opened_lanes
 from aeropatch.patch import Origin, Patch, Snapshot
 from aeropatch.render.paste import textures_of
 from aeropatch.search.artwork import artworks_for
 from aeropatch.search.contender import Contender
 from aeropatch.search.front import Front, Problem
 from aeropatch.search.plan import Budget, Plan, plan_for
+from aeropatch.search.step import Stepper, Turn
 from aeropatch.search.validation import Validation
 from aeropatch.settings.search import Effort
 
@@ -53,26 +53,46 @@ class Search:
         self._budget = Budget(effort)
         self._problem, self._origin = problem, origin
         self._keep, self._checkpoint = keep, checkpoint
-        self._palette = torch.tensor(problem.palette, device=default_device())
         self._fronts = [Front(problem, victim) for victim in problem.victims]
         self._history: list[Snapshot] = []
         self._best: _Best | None = None
-        self._epoch_loss, self._bad_steps, self._gradient_size = self._palette.new_zeros(3)
+        self._stepper, self._lanes = Stepper(problem, self._fronts), ONE_LANE
 
     def run(self) -> Patch:
-        problem, budget = self._problem, self._budget
-        with progress.task(f"Searching ({problem.recipe.name}, goal {problem.goal})") as show:
-            plan, contenders, done = self._resume() or self._begin()
-            for index, (until, survivors) in enumerate(plan.stops[done:], start=done):
-                while (share := budget.progress) < until or not budget.steps:
-                    self._step(contenders[budget.steps % len(contenders)], share)
-                    show(share, self._note())
-                self._check_gradients()
-                contenders = self._ranked(contenders)[:survivors]
-                self._save(plan, contenders, done=index + 1)
-                if budget.progress >= 1:
-                    break
+        problem = self._problem
+        # Whole images keep every thread busy, and the papers' steps must follow one another.
+        windowed = all(front.side_px for front in self._fronts)
+        with (
+            opened_lanes(windowed and is_reentrant(*(v.model for v in problem.victims))) as lanes,
+            progress.task(f"Searching ({problem.recipe.name}, goal {problem.goal})") as show,
+        ):
+            self._lanes = lanes
+            self._race(show)
         return self._result()
+
+    def _race(self, show: Callable[[float, str], None]) -> None:
+        plan, contenders, done = self._resume() or self._begin()
+        for index, (until, survivors) in enumerate(plan.stops[done:], start=done):
+            for share in self._steps(contenders, until):
+                show(share, self._note())
+            self._stepper.check_gradients(self._budget.steps)
+            contenders = self._ranked(contenders)[:survivors]
+            self._save(plan, contenders, done=index + 1)
+            if self._budget.progress >= 1:
+                break
+
+    def _steps(self, contenders: Sequence[Contender], until: float) -> Iterator[float]:
+        """The contenders take turns. In two lanes, a lone one's gradient is one update old."""
+        for turn, pull in self._lanes.map(self._stepper.pull, self._turns(contenders, until)):
+            self._stepper.learn(turn, pull)
+            yield turn.progress
+
+    def _turns(self, contenders: Sequence[Contender], until: float) -> Iterator[Turn]:
+        budget = self._budget
+        while (share := budget.progress) < until or not budget.steps:
+            contender = contenders[budget.steps % len(contenders)]
+            budget.steps += 1
+            yield self._stepper.turn(contender, budget.steps, share)
 
     def _begin(self) -> tuple[Plan, list[Contender], int]:
         recipe = self._problem.recipe
@@ -87,29 +107,34 @@ class Search:
 
     def _time_step(self) -> float:
         """The first pass also builds kernels, so the second is the one timed."""
-        contender = self._new_contender(0)
+        turn = self._stepper.turn(self._new_contender(0), step=0, progress=0)
         for _ in range(2):
             began = time.perf_counter()
-            float(self._gradients(contender, np.random.default_rng(0))[1])
-        return time.perf_counter() - began
+            for _, pull in self._lanes.map(self._stepper.pull, [turn] * self._lanes.count):
+                float(pull.loss)
+        return (time.perf_counter() - began) / self._lanes.count
 
     def _audition(self, plan: Plan) -> list[Contender]:
-        """The best start of each kind, then the second best of each, and so on.
+        """The best draw of each entry in the recipe's starts, then the second best, and so on.
 
         A first look favours bold kinds, while others may only show their worth after some steps.
         """
-        kinds = self._problem.recipe.starts
         if plan.auditions == 1:
             return [self._new_contender(0)]
-        drawn, damage = [], []
-        for index in range(plan.auditions):
-            drawn.append(self._new_contender(index))
-            damage.append(self._validate(Patch(drawn[-1].pictures()), AUDITION_SHARE).damage)
-            if self._budget.has_spent(MAX_SETUP_SHARE):
-                break
+
+        def glance(contender: Contender) -> tuple[Contender, float]:
+            patch = Patch(contender.pictures())
+            return contender, self._validate(patch, AUDITION_SHARE, ONE_LANE).damage
+
+        called = itertools.takewhile(
+            lambda index: not index or not self._budget.has_spent(MAX_SETUP_SHARE),
+            range(plan.auditions),
+        )
+        drawn, damage = zip(*self._lanes.map(glance, map(self._new_contender, called)), strict=True)
         best_first = np.argsort(distributed.from_leader(damage), kind="stable")[::-1].tolist()
         places: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
-        place = {index: next(places[index % len(kinds)]) for index in best_first}
+        entries = len(self._problem.recipe.starts)
+        place = {index: next(places[index % entries]) for index in best_first}
         chosen = sorted(best_first, key=place.__getitem__)[: plan.contenders]
         return [drawn[index] for index in chosen]
 
@@ -118,54 +143,18 @@ class Search:
         rng = np.random.default_rng([problem.seed, 1, index])
         start, views = recipe.starts[index % len(recipe.starts)], self._fronts[0].examples
         colors = (start(size, views, rng) for size in problem.color_sizes(recipe.density))
-        artworks = artworks_for(problem.threat, colors, rng)
-        return Contender(artworks, index % len(recipe.losses), recipe)
+        return Contender(artworks_for(problem.threat, colors, rng), recipe)
 
-    def _step(self, contender: Contender, share: float) -> None:
-        rng = np.random.default_rng([self._problem.seed, 2, self._budget.steps, distributed.rank()])
-        gradients, loss = self._gradients(contender, rng)
-        distributed.average([*gradients, loss])
-        finite = torch.stack([gradient.isfinite().all() for gradient in gradients]).all()
-        self._bad_steps += ~finite
-        contender.update([torch.where(finite, gradient, 0) for gradient in gradients], share)
-        self._budget.steps += 1
-        self._epoch_loss += loss.nan_to_num()
-        epoch_steps = len(self._problem.train)
-        if contender.recipe.schedule == "plateau" and self._budget.steps % epoch_steps == 0:
-            contender.end_epoch(float(self._epoch_loss) / epoch_steps)
-            self._epoch_loss.zero_()
-
-    def _gradients(
-        self, contender: Contender, rng: np.random.Generator
-    ) -> tuple[list[Tensor], Tensor]:
-        textures, penalty = contender.paint(self._palette)
-        loss_function = contender.recipe.losses[contender.loss_index]
-        # One detector's graph at a time, so that an ensemble takes no more memory than its largest.
-        losses, pulls = zip(
-            *(f.pull(textures, loss_function, rng) for f in self._fronts), strict=True
-        )
-        total = _balanced(pulls)
-        self._gradient_size += total[0].nan_to_num().abs().sum()
-        gradients = torch.autograd.grad([*textures, penalty], contender.variables, [*total, None])
-        return list(gradients), torch.stack(losses).mean() + penalty.detach()
-
-    def _check_gradients(self) -> None:
-        if self._bad_steps > self._budget.steps / 2:
-            raise InputError(
-                "The detector's gradients are NaN or infinite in most steps, so the search stopped "
-                "and kept its best patch so far. Check the weights, and `candidates` in a plug-in."
-            )
-
-    def _validate(self, patch: Patch, share: float = 1) -> Validation:
+    def _validate(self, patch: Patch, share: float, lanes: Lanes) -> Validation:
         textures = textures_of(patch, default_device())
-        scores = [front.validate(textures, self._problem.goal, share) for front in self._fronts]
+        scores = [front.validate(textures, share, lanes) for front in self._fronts]
         return Validation(*np.mean(scores, axis=0).tolist())
 
     def _ranked(self, contenders: Sequence[Contender]) -> list[Contender]:
         """Strongest first. Also remembers the best patch ever seen."""
         began = self._budget.seconds
         patches = [Patch(contender.pictures()) for contender in contenders]
-        scores = distributed.from_leader([self._validate(patch) for patch in patches])
+        scores = distributed.from_leader([self._validate(one, 1, self._lanes) for one in patches])
         self._budget.reserve_s = 1.5 * (self._budget.seconds - began) / len(patches)
         order = sorted(range(len(scores)), key=lambda index: -scores[index].damage)
         if self._best is None or scores[order[0]].damage >= self._best.validation.damage:
@@ -193,7 +182,7 @@ class Search:
             steps=self._budget.steps,
             seconds=round(self._budget.seconds, 2),
             windows_px=[front.side_px for front in self._fronts],
-            had_gradient=bool(self._gradient_size > 0) or not self._budget.steps,
+            had_gradient=bool(self._stepper.gradient_size > 0) or not self._budget.steps,
             history=self._history,
         )
         return Patch(self._best.patch.pieces, origin)
@@ -206,7 +195,7 @@ class Search:
             "plan": astuple(plan),
             "done": done,
             "spent": self._budget.state(),
-            "gradient_size": self._gradient_size,
+            "gradient_size": self._stepper.gradient_size,
             "contenders": [contender.state() for contender in contenders],
             "best": [torch.tensor(piece) for piece in self._best.patch.pieces],
             "validation": tuple(self._best.validation),
@@ -228,15 +217,6 @@ class Search:
         pieces = tuple(piece.cpu().numpy() for piece in state["best"])
         self._best = _Best(Patch(pieces), Validation(*state["validation"]))
         self._history = [Snapshot(**snapshot) for snapshot in state["history"]]
-        self._gradient_size = state["gradient_size"]
+        self._stepper.gradient_size = state["gradient_size"]
         self._budget.resume(*state["spent"])
         return plan, contenders, state["done"]
-
-
-def _balanced(pulls: Sequence[Sequence[Tensor]]) -> list[Tensor]:
-    """The mean of each detector's gradients, scaled alike so that none drowns out the others."""
-    if len(pulls) == 1:
-        return list(pulls[0])
-    norms = torch.stack([torch.cat([part.flatten() for part in pull]).norm() for pull in pulls])
-    weights = norms.mean() / norms.clamp(min=1e-12) / len(pulls)
-    return [torch.tensordot(weights, torch.stack(parts), 1) for parts in zip(*pulls, strict=True)]

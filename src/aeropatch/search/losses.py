@@ -17,6 +17,8 @@ OPERATING_LOGIT = math.log(OPERATING_SCORE / (1 - OPERATING_SCORE))
 ABSENT_LOGIT = -20.0
 SHORTLIST = 16
 """Gradients flow through only this many candidates of each object."""
+RIVALS = 64
+"""Candidates around each object among which right and wrong boxes are looked for."""
 
 
 Loss = Callable[[Candidates, int, Batch], Tensor]
@@ -45,8 +47,11 @@ class Outrank:
     blend: float = 0.25
 
     def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
-        right = self._right_logits(candidates, class_id, batch)
-        wrong = self._wrong_logits(candidates, class_id, batch).flatten()
+        logits, index = _shortlist(candidates, class_id, batch.zones, RIVALS)
+        boxes = candidates.envelopes.gather(1, index.flatten(1)[..., None].expand(-1, -1, 4))
+        boxes = boxes.view(*index.shape, 4)
+        right = self._right_logits(logits, boxes, batch)
+        wrong = _wrong_logits(logits, boxes.detach(), batch).flatten()
         present = batch.present.flatten()
         ranked = right.flatten()[:, None]
         hits = (((ranked.T - ranked) / self.softness).sigmoid() * present).sum(1) + 0.5
@@ -54,23 +59,20 @@ class Outrank:
         precision = (hits / (hits + false_alarms)).view_as(right)
         return _mean(precision + self.suppress * functional.softplus(right), batch)
 
-    def _right_logits(self, candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
-        targets = batch.targets[:, :, None]
-        overlaps = envelope_iou(targets, candidates.envelopes.detach()[:, None])
-        eligible = overlaps > MATCH_IOU - 3 * self.iou_softness
-        logits, boxes = _shortlist(candidates, class_id, eligible)
-        fits = functional.logsigmoid((envelope_iou(targets, boxes) - MATCH_IOU) / self.iou_softness)
-        return _soft_max(logits + fits, self.blend)
+    def _right_logits(self, logits: Tensor, boxes: Tensor, batch: Batch) -> Tensor:
+        margins = (envelope_iou(batch.targets[:, :, None], boxes) - MATCH_IOU) / self.iou_softness
+        fitting = torch.where(margins > -3, logits + functional.logsigmoid(margins), ABSENT_LOGIT)
+        return _soft_max(fitting, self.blend)
 
-    def _wrong_logits(self, candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
-        """(B, T, K) boxes around each target that match no object and would survive NMS."""
-        boxes = candidates.envelopes.detach()
-        fits = envelope_iou(batch.objects[:, :, None], boxes[:, None]).amax(1, keepdim=True)
-        eligible = _centered_in(batch.zones, boxes) & (fits < MATCH_IOU)
-        logits, chosen = _shortlist(candidates, class_id, eligible, 2 * SHORTLIST)
-        chosen = chosen.detach()
-        outranked = (envelope_iou(chosen[..., None, :], chosen[..., None, :, :]) > NMS_IOU).tril(-1)
-        return logits.masked_fill(outranked.any(-1), ABSENT_LOGIT)
+
+def _wrong_logits(logits: Tensor, boxes: Tensor, batch: Batch) -> Tensor:
+    """(B, T, K) of the best boxes that match no object. Those that NMS would drop are absent."""
+    fits = envelope_iou(batch.objects[:, None, :, None], boxes[:, :, None]).amax(2)
+    wrong = torch.where(fits < MATCH_IOU, logits, ABSENT_LOGIT)
+    best, index = wrong.topk(min(SHORTLIST, wrong.shape[2]))
+    chosen = boxes.gather(2, index[..., None].expand(-1, -1, -1, 4))
+    outranked = (envelope_iou(chosen[..., None, :], chosen[..., None, :, :]) > NMS_IOU).tril(-1)
+    return best.masked_fill(outranked.any(-1), ABSENT_LOGIT)
 
 
 def mean_objectness(candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
@@ -92,8 +94,7 @@ def highest_objectness(candidates: Candidates, class_id: int, batch: Batch) -> T
 
 def centered_logits(candidates: Candidates, class_id: int, batch: Batch, blend: float) -> Tensor:
     """(B, T) the best logit among the candidates centered in each target."""
-    eligible = _centered_in(batch.targets, candidates.envelopes.detach())
-    return _soft_max(_shortlist(candidates, class_id, eligible)[0], blend)
+    return _soft_max(_shortlist(candidates, class_id, batch.targets, SHORTLIST)[0], blend)
 
 
 def _objectness(candidates: Candidates, class_id: int) -> Tensor:
@@ -103,19 +104,19 @@ def _objectness(candidates: Candidates, class_id: int) -> Tensor:
 
 def _centered_in(regions: Tensor, boxes: Tensor) -> Tensor:
     """(B, T, N) from (B, T, 4) regions and (B, N, 4) boxes."""
-    x, y = ((boxes[..., :2] + boxes[..., 2:]) / 2)[:, None].unbind(-1)
-    left, top, right, bottom = regions[:, :, None].unbind(-1)
+    left, top, right, bottom = boxes[:, None].unbind(-1)
+    x, y, doubled = left + right, top + bottom, 2 * regions[:, :, None]
+    left, top, right, bottom = doubled.unbind(-1)
     return (x > left) & (x < right) & (y > top) & (y < bottom)
 
 
 def _shortlist(
-    candidates: Candidates, class_id: int, eligible: Tensor, length: int = SHORTLIST
+    candidates: Candidates, class_id: int, regions: Tensor, length: int
 ) -> tuple[Tensor, Tensor]:
-    """Each target's best `eligible` candidates: (B, T, K) logits, best first, and their boxes."""
+    """The best candidates centered in each region: (B, T, K) logits and indices, best first."""
+    eligible = _centered_in(regions, candidates.envelopes.detach())
     logits = torch.where(eligible, candidates.log_odds(class_id)[:, None], ABSENT_LOGIT)
-    best, index = logits.topk(min(length, logits.shape[2]), dim=2)
-    boxes = candidates.envelopes.gather(1, index.flatten(1)[..., None].expand(-1, -1, 4))
-    return best, boxes.unflatten(1, index.shape[1:])
+    return logits.topk(min(length, logits.shape[2]))
 
 
 def _soft_max(logits: Tensor, blend: float) -> Tensor:

@@ -42,8 +42,7 @@ class Budget:
         return distributed.from_leader(min((self.seconds - self._setup_s) / span, 1.0))
 
     def expected_steps(self, step_s: float) -> int:
-        left = max(self._seconds - self.seconds, 0)
-        return distributed.from_leader(self.step_limit or int(left / step_s))
+        return distributed.from_leader(int(max(self._seconds - self.seconds, 0) / step_s))
 
     def begin_steps(self) -> None:
         self._setup_s = self.seconds

@@ -6,15 +6,14 @@ from typing import Literal
 from aeropatch.search import losses, starts
 from aeropatch.settings.search import Goal, RecipeName
 
-SEARCH_VERSION = 2
+SEARCH_VERSION = 3
 """Raise it when a recipe would find another patch, so that studies search again."""
 
 
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    losses: tuple[losses.Loss, ...]
-    """Contenders take these in turn."""
+    loss: losses.Loss
     starts: tuple[starts.Start, ...]
     """Auditions take these in turn, so one that is listed twice is drawn twice as often."""
     rate: float
@@ -38,7 +37,7 @@ class Recipe:
 
 AP_PA = Recipe(
     "ap-pa",
-    losses=(losses.mean_objectness,),
+    loss=losses.mean_objectness,
     starts=(starts.noise,),
     rate=0.03,
     amsgrad=True,
@@ -46,13 +45,19 @@ AP_PA = Recipe(
     tv_weight=2.5,
     tv_floor=0.1,
 )
-THYS = replace(AP_PA, name="thys", losses=(losses.highest_objectness,))
+THYS = replace(AP_PA, name="thys", loss=losses.highest_objectness)
 DU = replace(THYS, name="du", amsgrad=False)
 
 _LOWEST_AP = Recipe(
     "search",
-    losses=(losses.Outrank(),),
-    starts=(starts.small_object, starts.rings, starts.small_object, starts.blotches),
+    loss=losses.Outrank(),
+    starts=(
+        starts.small_object,
+        starts.rings,
+        starts.small_object,
+        starts.blotches,
+        starts.fragment,
+    ),
     rate=0.15,
     schedule="cosine",
     betas=(0.9, 0.99),
@@ -64,7 +69,7 @@ _LOWEST_AP = Recipe(
 )
 _MOST_HIDDEN = replace(
     _LOWEST_AP,
-    losses=(losses.Hide(),),
+    loss=losses.Hide(),
     starts=(starts.rings, starts.blotches, starts.rings, starts.scenery, starts.small_object),
     rate=0.25,
 )

@@ -18,6 +18,13 @@ def noise(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator
     return torch.from_numpy(rng.random((3, *size), dtype=np.float32))
 
 
+def plain(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
+    """The colour of some ground, which cuts an object in pieces and gives no sign of a patch."""
+    pixels = views[int(rng.integers(len(views)))].pixels
+    color = np.median(pixels[::4, ::4], axis=(0, 1)) / 255
+    return torch.tensor(color).float()[:, None, None].repeat(1, *size)
+
+
 def rings(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
     """Nested bands of pure colours. Such bold patterns hold at any angle and any size, and gradient
     steps from a busy start rarely reach them."""
@@ -39,6 +46,16 @@ def small_object(size: tuple[int, int], views: Sequence[View], rng: np.random.Ge
     view = views[int(rng.integers(len(views)))]
     corners = view.corners[rng.choice(np.flatnonzero(view.scored))]
     return _stretched(resized(_cut(view, corners.min(0), corners.max(0)), size))
+
+
+def fragment(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:
+    """A part of a real object, such as a wing, which joins its host to make a wrong outline."""
+    view = views[int(rng.integers(len(views)))]
+    corners = view.corners[rng.choice(np.flatnonzero(view.scored))]
+    extent = np.ptp(corners, axis=0)
+    center, half = corners.mean(0) + rng.uniform(-0.3, 0.3, 2) * extent, rng.uniform(0.1, 0.3)
+    low, high = center - half * extent.max(), center + half * extent.max()
+    return _stretched(resized(_cut(view, low, high), size))
 
 
 def scenery(size: tuple[int, int], views: Sequence[View], rng: np.random.Generator) -> Tensor:

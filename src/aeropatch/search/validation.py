@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from aeropatch.boxes import Boxes
 from aeropatch.inference import prefetched
+from aeropatch.lanes import ONE_LANE, Lanes
 from aeropatch.metrics.matching import match
 from aeropatch.metrics.precision import Ranking, average_precision
 from aeropatch.sample import Sample
@@ -53,30 +55,36 @@ class Validator:
             Batch.draw(views[start : start + size], threat, side_px, rng)
             for start in range(0, len(views), size)
         ]
-        self._seen_clean: list[Tensor] = []
+        self._seen_clean: dict[Batch, Tensor] = {}
 
-    @torch.no_grad()
-    def __call__(self, textures: Sequence[Tensor], goal: Goal, share: float = 1) -> Validation:
+    def __call__(
+        self, textures: Sequence[Tensor], goal: Goal, share: float = 1, lanes: Lanes = ONE_LANE
+    ) -> Validation:
         """`share` below 1 gives a rougher answer sooner."""
         batches = self._batches[: max(round(len(self._batches) * share), 1)]
         if goal == "ap":
-            ap50 = average_precision([self._ranking(batch, textures) for batch in batches])
+            ap50 = average_precision(list(lanes.map(partial(self._ranking, textures), batches)))
             return Validation(1 - ap50, ap50)
-        for batch in batches[len(self._seen_clean) :]:
-            self._seen_clean.append(self._margins(batch, None) >= 0)
-        margins = torch.cat([self._margins(batch, textures) for batch in batches])
-        seen = torch.cat(self._seen_clean[: len(batches)])
+        margins = torch.cat(list(lanes.map(partial(self._margins, textures), batches)))
+        seen = torch.cat(list(lanes.map(self._seen, batches)))
         margins = margins[seen] if seen.any() else margins
         return Validation(
             float((-2 * margins).sigmoid().mean()), float((margins < 0).float().mean())
         )
 
-    def _margins(self, batch: Batch, textures: Sequence[Tensor] | None) -> Tensor:
+    def _seen(self, batch: Batch) -> Tensor:
+        if batch not in self._seen_clean:
+            self._seen_clean[batch] = self._margins(None, batch) >= 0
+        return self._seen_clean[batch]
+
+    @torch.no_grad()
+    def _margins(self, textures: Sequence[Tensor] | None, batch: Batch) -> Tensor:
         candidates = batch.look(self._victim, textures)
         logits = centered_logits(candidates, self._victim.target.detector_id, batch, blend=0.01)
         return logits[batch.present > 0] - OPERATING_LOGIT
 
-    def _ranking(self, batch: Batch, textures: Sequence[Tensor]) -> Ranking:
+    @torch.no_grad()
+    def _ranking(self, textures: Sequence[Tensor], batch: Batch) -> Ranking:
         """The views are laid out side by side, so that one call of the matcher serves them all."""
         found = batch.look(self._victim, textures).detections(MIN_SCORE)
         pitch = 3 * max(max(view.pixels.shape) for view in batch.views)

@@ -19,6 +19,8 @@ JITTER_PX = 32
 """A window slides by up to one coarse cell, so objects meet the detector's grid in every phase."""
 POOL_BYTES = 384 << 20
 WINDOWS_PER_VISIT = 32
+TAKES_PER_TURNOVER = 4
+"""Decoding an image costs a fair part of a step, so a full pool takes in new ones slowly."""
 MAX_TARGETS = 64
 
 
@@ -154,9 +156,7 @@ class Windows:
         while self._unvisited and len(self._pool) < 8 * count and self._bytes < POOL_BYTES / 2:
             self._visit(rng)
         self._takes += 1
-        # Decoding an image costs a fair part of a step, so it is spread over several.
-        period = 2 if self._unvisited else 16
-        if self._takes % period == 0 and (self._unvisited or not self._holds_all):
+        if self._unvisited or (not self._holds_all and self._takes % TAKES_PER_TURNOVER == 0):
             self._visit(rng)
 
     def _visit(self, rng: np.random.Generator) -> None:

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from aeropatch import distributed
 from aeropatch.detectors.protocol import Detector
-from aeropatch.inference import detect_sample, prefetched, tiles
+from aeropatch.inference import detect_sample, each_image, tiles
 from aeropatch.metrics.matching import match
 from aeropatch.metrics.precision import Ranking, average_precision
 from aeropatch.sample import ArrayImage, Labels, Region, Sample
@@ -20,8 +19,8 @@ PIXELS_PER_SECOND, PIXELS_PER_STEP = 5e4, 2e4
 
 def mean_ap50(detector: Detector, samples: Sequence[Sample]) -> float:
     """Labels must number the classes as the detector does. Processes share the images."""
-    share = prefetched(distributed.shard(samples))
-    by_class = zip(*distributed.gather([_match(detector, one) for one in share]), strict=True)
+    matched = each_image(lambda one, _: _match(detector, one), samples, detector, "Validating")
+    by_class = zip(*matched, strict=True)
     present = [rankings for rankings in by_class if any(one.objects for one in rankings)]
     return float(np.mean([average_precision(rankings) for rankings in present]))
 

@@ -26,6 +26,8 @@ class ConvBlock(nn.Module):
 class SmallNetwork(nn.Module):
     """Each cell predicts a box, an objectness and class scores. Sides are multiples of 16."""
 
+    reentrant = True
+
     def __init__(self, class_count: int) -> None:
         super().__init__()
         self.fine = nn.Sequential(

@@ -21,6 +21,8 @@ Shapes = tuple[tuple[int, int], ...]
 class YoloNetwork(nn.Module):
     """(B, 3, H, W) RGB in [0, 1] to candidates, ordered by level, row, column and anchor."""
 
+    reentrant = True
+
     def __init__(self, spec: YoloSpec) -> None:
         super().__init__()
         self.spec = spec
