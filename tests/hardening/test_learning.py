@@ -92,7 +92,7 @@ def test_riders_climb_the_loss_that_was_backpropagated(scenes, detector):
         patched = lessons.prepare(step, lambda: detector).patched
         if patched.requires_grad:
             (patched[:, 0] - patched[:, 2]).sum().backward()
-    red, _, blue = torch.stack([patch[0].mean((1, 2)) for patch in riders()]).mean(0)
+    red, _, blue = torch.stack([ride.textures[0].mean((1, 2)) for ride in riders()]).mean(0)
     assert red - blue > 0.4
 
 
@@ -104,8 +104,8 @@ def test_the_pool_goes_through_every_start_and_loss_of_the_search(scenes, detect
             return lambda *given: used.add((goal, kind, index)) or part(*given)
 
         recipe = recipe_for(name, goal)
-        parts = {kind: enumerate(getattr(recipe, kind)) for kind in ("starts", "losses")}
-        return replace(recipe, **{k: [noting(k, *one) for one in v] for k, v in parts.items()})
+        starts = [noting("start", *one) for one in enumerate(recipe.starts)]
+        return replace(recipe, starts=starts, loss=noting("loss", 0, recipe.loss))
 
     monkeypatch.setattr(squad, "recipe_for", watched)
     monkeypatch.setattr(squad, "SEARCHERS", [one._replace(lifetime=1) for one in squad.SEARCHERS])
@@ -113,10 +113,10 @@ def test_the_pool_goes_through_every_start_and_loss_of_the_search(scenes, detect
     wanted = {
         (goal, kind, index)
         for goal in ("ap", "hide")
-        for kind in ("starts", "losses")
-        for index in range(len(getattr(recipe_for("search", goal), kind)))
+        for kind, count in {"start": len(recipe_for("search", goal).starts), "loss": 1}.items()
+        for index in range(count)
     }
-    for step in range(4 * len(wanted)):
+    for step in range(6 * len(wanted)):
         pool.search(np.random.default_rng(step))
     assert used == wanted
 

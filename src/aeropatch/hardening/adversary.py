@@ -26,8 +26,6 @@ from aeropatch.training.loop import CHECKPOINT_EVERY_S
 POOL_FORMAT_VERSION = 1
 SEARCH_STEPS = 1.0
 """For each training step."""
-WINDOWS = 8
-"""In a search step: fewer than in a real search, as the model will have moved on by the next."""
 
 
 class Adversary:
@@ -61,7 +59,6 @@ class Adversary:
         """Step one threat's squad against the opponent, and return it."""
         turn, index = divmod(step, len(self._squads))
         squad = self._squads[index]
-        squad.ride(rng)
         for _ in range(int(turn * SEARCH_STEPS), int((turn + 1) * SEARCH_STEPS)):
             squad.search(rng)
         if self._file is not None and time.monotonic() - self._saved_at_s >= CHECKPOINT_EVERY_S:
@@ -84,5 +81,5 @@ def _problem(
 ) -> Problem:
     # Whole images would be more faithful to some detectors, but leave little time for training.
     side_px = min(choose_window(samples, victim, threat) or np.inf, fallback_side_px)
-    recipe = replace(recipe_for("search", "ap"), side_px=int(side_px), windows=WINDOWS)
+    recipe = replace(recipe_for("search", "ap"), side_px=int(side_px))
     return Problem(samples, (), [victim], threat, recipe, "ap", default_palette(), seed)

@@ -7,7 +7,7 @@ from torch.nn import functional
 from aeropatch.detectors import Candidates, Windowed
 from aeropatch.hardware import default_device
 
-BOX_WEIGHT = 2.0
+BOX_WEIGHT = 5.0
 BOX_TOLERANCE = 0.05
 """In box sides. Smaller errors are pulled in gently, so that boxes settle instead of jittering."""
 TEMPERATURE = 2.0

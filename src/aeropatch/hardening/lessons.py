@@ -1,10 +1,11 @@
 """Training batches: the same crops clean and under the adversary's patches."""
 
-import copy
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,35 +15,27 @@ from torch.nn import functional
 
 from aeropatch import distributed
 from aeropatch.boxes import Boxes
-from aeropatch.detectors import Windowed
+from aeropatch.detectors import Candidates, Windowed
 from aeropatch.errors import InputError
 from aeropatch.hardening.adversary import Adversary
-from aeropatch.hardening.squad import Squad, Textures
+from aeropatch.hardening.scenery import Scenery
+from aeropatch.hardening.squad import Ride, Squad, Textures
 from aeropatch.hardware import default_device
+from aeropatch.lanes import ONE_LANE, Lanes
 from aeropatch.render.conditions import Staging, stage
 from aeropatch.render.paste import paste
 from aeropatch.render.placement import Sites, find_sites, patchable
 from aeropatch.sample import ArrayImage, Labels, Sample
 from aeropatch.target import Target
 from aeropatch.threat import Threat
-from aeropatch.training.crops import CropBatches, fitting_crop_px
 
 STEPS_BETWEEN_SNAPSHOTS = 10
 """Attacks run on a frozen copy, which is much faster but costs about a step to make."""
 SEARCHERS_SHOWN = 2
-SHARES = (0.3, 0.35, 0.17, 0.08)
-"""Of the objects: under a searcher, a rider, a retired patch and an unsearched one. The rest stay
-clean."""
-CROP_SHARE = 0.7
-"""Of plain training's side: only pixels near a patch have anything new to teach."""
-MIN_CROP_PX = 160
-"""Less shrinks SSDlite's last maps to one cell, where a CPU's bfloat16 gradients are wrong."""
-ZOOM_SHARES = {0.5: 0.1, 1.0: 0.45, 1.35: 0.25}
-"""Of the batches, cut around the target however rare it is. The rest show any image and class.
-
-Patches often draw a small object, and the model must not answer by ignoring real ones, so some are
-distant. More are close: the larger an object, the more pixels its patch has to work with.
-"""
+FRAGMENTS_SHOWN = 2
+SHARES = (0.24, 0.16, 0.15, 0.04, 0.11, 0.2)
+"""Of the objects: under a searcher, a rider, a retired patch, and each kind of unsearched one. The
+rest stay clean."""
 GROUND_SHARE = 0.15
 """Patches on empty ground, for each object."""
 SCALE_SLACK = (0.9, 1.2)
@@ -63,6 +56,8 @@ class Lesson:
     patched: Tensor
     truth: list[Boxes]
     """The target class and ignored regions, on the CPU."""
+    answers: Candidates | None
+    """The teacher's, on the clean crops."""
     staging: Staging
     textures: Textures
 
@@ -72,7 +67,13 @@ class Lesson:
         placed = self.staging.placements
         none = np.zeros(len(placed))
         unlit = replace(placed, contrasts=none, brightnesses=none + 1, noises=none)
-        return paste(torch.zeros_like(self.clean), self.textures, unlit)[:, :1]
+        return paste(torch.zeros_like(self.patched), self.textures, unlit)[:, :1]
+
+
+class _Made(NamedTuple):
+    lesson: Lesson
+    squad: Squad
+    rides: list[Ride]
 
 
 class Lessons:
@@ -88,40 +89,61 @@ class Lessons:
         crops: int,
         seed: int,
         scratch: Path | None = None,
+        teacher: Windowed | None = None,
+        lanes: Lanes = ONE_LANE,
     ) -> None:
+        self._teacher, self._lanes = teacher, lanes
+        self._next: Future[_Made] | None = None
+        self._given: _Made | None = None
         self._target, self._seed = target, seed
         self._kept_labels = torch.tensor([target.label_id, -1])
         by_threat = [(threat, _patchable(samples, target, threat)) for threat in threats]
         self._loosened = {threat: _loosened(threat, own, target) for threat, own in by_threat}
-        focused = _focused(samples, target)
-        roomy_px = fitting_crop_px(focused, detector.input_scale)
-        crop_px = max(32 * round(CROP_SHARE * roomy_px / 32), MIN_CROP_PX)
-        cut = partial(CropBatches, input_scale=detector.input_scale, crops=crops, crop_px=crop_px)
-        near = cut(focused, seed=seed)
-        broad = near if focused == list(samples) else cut(samples, seed=seed)
-        self._streams = [*(_zoomed(near, zoom) for zoom in ZOOM_SHARES), broad]
+        self._scenery = Scenery(samples, target, detector.input_scale, crops, seed)
         self._adversary = Adversary(
-            by_threat, detector, target, fallback_side_px=roomy_px, seed=seed, scratch=scratch
+            by_threat,
+            detector,
+            target,
+            fallback_side_px=self._scenery.roomy_px,
+            seed=seed,
+            scratch=scratch,
         )
         self._snapshot_step = -STEPS_BETWEEN_SNAPSHOTS
 
     def prepare(self, step: int, learner: Callable[[], Windowed]) -> Lesson:
-        """Let the patches attack the detector that `learner` gives, then paste them."""
-        rng = np.random.default_rng([self._seed, 5, step, distributed.rank()])
-        with torch.autocast(default_device().type, enabled=False):
-            if step - self._snapshot_step >= STEPS_BETWEEN_SNAPSHOTS:
-                self._adversary.opponent.become(learner())
-                self._snapshot_step = step
-            squad = self._adversary.attack(step, rng)
-            stream = np.searchsorted(np.cumsum(list(ZOOM_SHARES.values())), rng.random())
-            images, labelled = self._streams[stream](step)
-            truth = [boxes[torch.isin(boxes.labels, self._kept_labels)] for boxes in labelled]
-            return self._pasted(images.to(default_device(), non_blocking=True), truth, squad, rng)
+        """Let the patches attack the detector that `learner` gives, then paste them.
 
-    def _pasted(self, images: Tensor, truth: list[Boxes], squad: Squad, rng: Generator) -> Lesson:
-        threat = self._loosened[squad.threat]
-        kinds = [squad.searchers(SEARCHERS_SHOWN, rng), squad.riders()]
-        kinds += [[squad.retired(rng)], [squad.unsearched(rng)]]
+        Steps must follow one another. With a second lane, it makes the next lesson meanwhile.
+        """
+        with torch.autocast(default_device().type, enabled=False):
+            made = self._next.result() if self._next else self._order(step, learner)()
+            if self._lanes.pool:
+                self._next = self._lanes.pool.submit(self._order(step + 1, learner))
+        self._given = made
+        return made.lesson
+
+    def _order(self, step: int, learner: Callable[[], Windowed]) -> Callable[[], _Made]:
+        """Takes what a lesson needs of the training now, before the training moves on."""
+        if step - self._snapshot_step >= STEPS_BETWEEN_SNAPSHOTS:
+            self._adversary.opponent.become(learner())
+            self._snapshot_step = step
+        return partial(self._make, step, self._given)
+
+    def _make(self, step: int, learned: _Made | None) -> _Made:
+        rng = np.random.default_rng([self._seed, 5, step, distributed.rank()])
+        if learned:
+            learned.squad.ride(learned.rides, rng)
+        squad = self._adversary.attack(step, rng)
+        images, labelled = self._scenery.draw(step, rng)
+        truth = [boxes[torch.isin(boxes.labels, self._kept_labels)] for boxes in labelled]
+        return self._pasted(images.to(default_device(), non_blocking=True), truth, squad, rng)
+
+    def _pasted(self, images: Tensor, truth: list[Boxes], squad: Squad, rng: Generator) -> _Made:
+        threat, rides = self._loosened[squad.threat], squad.riders()
+        kinds = [squad.searchers(SEARCHERS_SHOWN, rng), [ride.textures for ride in rides]]
+        kinds += [[squad.retired(rng)], [squad.unsearched("start", rng)]]
+        kinds += [[squad.unsearched("blank", rng)]]
+        kinds += [[squad.unsearched("fragment", rng) for _ in range(FRAGMENTS_SHOWN)]]
         shares = [
             share / len(kind) for share, kind in zip(SHARES, kinds, strict=True) for _ in kind
         ]
@@ -131,31 +153,9 @@ class Lessons:
         clean, patched = (
             _resized(staging.render(images.clone(), pasted), images) for pasted in (None, textures)
         )
-        return Lesson(clean, patched, truth, staging, textures)
-
-
-def _zoomed(batches: CropBatches, zoom: float) -> CropBatches:
-    """A twin that shares the decoded images."""
-
-    def scale(width: int, height: int) -> tuple[float, float]:
-        x, y = batches.input_scale(width, height)
-        return x * zoom, y * zoom
-
-    twin = copy.copy(batches)
-    twin.input_scale = scale
-    return twin
-
-
-def _focused(samples: Sequence[Sample], target: Target) -> list[Sample]:
-    """The images that show the target, without the labels of other classes."""
-    focused = []
-    for sample in samples:
-        own = sample.labels[np.isin(sample.labels.class_ids, (target.label_id, -1))]
-        if not own.ignore.all():
-            focused.append(
-                sample if len(own) == len(sample.labels) else replace(sample, labels=own)
-            )
-    return focused
+        with torch.no_grad():
+            answers = self._teacher.window_candidates(clean) if self._teacher else None
+        return _Made(Lesson(clean, patched, truth, answers, staging, textures), squad, rides)
 
 
 def _patchable(samples: Sequence[Sample], target: Target, threat: Threat) -> list[Sample]:

@@ -1,13 +1,13 @@
 """What a detector learns while it is hardened, and which of its weights are kept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from aeropatch.boxes import Boxes
-from aeropatch.detectors import Candidates, Trainable
+from aeropatch.detectors import Trainable, Windowed
 from aeropatch.hardening.distillation import distillation_loss, has_fixed_candidates
 from aeropatch.hardening.lessons import Lessons
 from aeropatch.hardening.opponent import fastest
@@ -32,14 +32,15 @@ class Student:
     def __init__(
         self,
         detector: Trainable,
-        lessons: Lessons,
+        lessons: Callable[[Windowed | None], Lessons],
         val: Sequence[Sample],
         method: Method,
         class_id: int,
     ) -> None:
-        self._detector, self._lessons, self._val = detector, lessons, val
-        self._teacher = fastest(detector)
-        self.distills = method == "teacher" and has_fixed_candidates(self._teacher)
+        """`lessons` makes them, given the teacher if its answers are needed."""
+        self._detector, self._val, teacher = detector, val, fastest(detector)
+        self.distills = method == "teacher" and has_fixed_candidates(teacher)
+        self._lessons = lessons(teacher if self.distills or len(detector.class_names) > 1 else None)
         self._class_id = class_id
         self._clean_ap50 = mean_ap50(detector, val)
 
@@ -57,19 +58,13 @@ class Student:
         _as_deployed(network)
         student = self._detector.with_network(network)
         lesson = self._lessons.prepare(step, lambda: student)
-        if self.distills:
-            wanted = self._teach(lesson.clean)
-            return distillation_loss(student.window_candidates(lesson.patched), wanted)
+        if self.distills and lesson.answers:
+            return distillation_loss(student.window_candidates(lesson.patched), lesson.answers)
         truth = [boxes.to(default_device()) for boxes in lesson.truth]
-        if len(self._detector.class_names) > 1:
-            found = self._teach(lesson.clean).detections(DOUBTFUL_SCORE)
+        if lesson.answers:
+            found = lesson.answers.detections(DOUBTFUL_SCORE)
             truth = [self._completed(*pair) for pair in zip(truth, found, strict=True)]
         return batch_loss(self._detector, network, Batch(lesson.patched, truth))
-
-    @torch.no_grad()
-    def _teach(self, clean: Tensor) -> Candidates:
-        with torch.autocast(clean.device.type, enabled=False):
-            return self._teacher.window_candidates(clean)
 
     def _completed(self, truth: Boxes, found: Boxes) -> Boxes:
         others = found[found.labels != self._class_id]

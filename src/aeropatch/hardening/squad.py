@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, get_args
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from aeropatch.hardware import default_device
 from aeropatch.search import starts
-from aeropatch.search.artwork import Artwork, artworks_for, resized
+from aeropatch.search.artwork import artworks_for, resized
 from aeropatch.search.contender import Contender
 from aeropatch.search.front import Front, Problem
 from aeropatch.search.recipes import Recipe, recipe_for
@@ -21,6 +21,7 @@ from aeropatch.settings.search import Goal
 
 Textures = list[Tensor]
 """One patch: a texture for each of its threat's pieces."""
+Unsearched = Literal["start", "blank", "fragment"]
 
 
 class Role(NamedTuple):
@@ -29,17 +30,21 @@ class Role(NamedTuple):
     """Updates before the patch starts afresh."""
 
 
-SEARCHERS = (Role("ap", 40), Role("hide", 90), Role("ap", 130), Role("ap", 500))
+SEARCHERS = (Role("ap", 60), Role("hide", 200), Role("ap", 350), Role("ap", 900))
 """They take turns at a step of the search. Short lives find other local optima; long ones follow
 an optimum down as a real search would."""
 RIDERS = (Role("ap", 100), Role("hide", 260), Role("ap", 700))
 """They climb the model's own training loss, whose backward pass gives their gradients for free."""
 KEPT_PATCHES = 256
 UPDATES_BETWEEN_RETIREMENTS = 20
-NEW_UNSEARCHED_SHARE = 0.2
+NEW_UNSEARCHED_SHARE = 0.3
 """Making one stalls a GPU, so most are taken again."""
 HEIR_SHARE = 0.3
 """Of new patches: they start from a varied retired one, and so are strong at once."""
+PLAIN_SHARE = 0.4
+"""Of the other later patches: they start from the colour of the ground."""
+SLOWEST_RATE_SHARE = 0.3
+"""Of the search's rate. A fast patch is always bold, and a hardened model falls to subtle ones."""
 MAX_SLIDE = 0.35
 """Of a piece's side."""
 KEPT_EXAMPLES = 256
@@ -55,6 +60,14 @@ class _Slot:
     """Over all of its lives."""
 
 
+class Ride(NamedTuple):
+    """A rider as it was pasted. A backward pass leaves its gradients on `textures`."""
+
+    slot: _Slot
+    contender: Contender
+    textures: Textures
+
+
 class Squad:
     """Windows, losses and starts are the search's own, so the pool follows any change to it."""
 
@@ -64,7 +77,9 @@ class Squad:
         self._examples = deque(self._front.examples, maxlen=KEPT_EXAMPLES)
         self._palette = torch.tensor(problem.palette, device=default_device())
         self._retired: deque[Textures] = deque(maxlen=KEPT_PATCHES)
-        self._unsearched: deque[Textures] = deque(maxlen=KEPT_PATCHES)
+        self._stocks: dict[Unsearched, deque[Textures]] = {
+            kind: deque(maxlen=KEPT_PATCHES) for kind in get_args(Unsearched)
+        }
         self._births, self._lives = dict.fromkeys(get_args(Goal), 0), 0
         self._searchers, self._riders = (
             [_Slot(role, self._born(role.goal)) for role in roles] for roles in (SEARCHERS, RIDERS)
@@ -74,44 +89,39 @@ class Squad:
         """Give the next searcher in turn one step."""
         slot = min(self._searchers, key=lambda one: one.updates)
         contender = slot.contender
-        textures, penalty = contender.paint(self._palette)
-        _, pulls = self._front.pull(textures, contender.recipe.losses[contender.loss_index], rng)
-        gradients = torch.autograd.grad([*textures, penalty], contender.variables, [*pulls, None])
-        self._update(slot, gradients, rng)
+        batch = self._front.deal(rng)
+        self._examples.append(batch.views[rng.integers(len(batch.views))])
+        _, pulls = self._front.pull(contender.textures(), contender.recipe.loss, batch)
+        self._update(slot, contender.gradients(pulls, self._palette)[0], rng)
 
-    def ride(self, rng: Generator) -> None:
-        """Step the riders that a backward pass has reached since the last call."""
-        for slot in self._riders:
-            variables = slot.contender.variables
-            if any(one.grad is not None for one in variables):
-                ascent = [torch.zeros_like(v) if v.grad is None else -v.grad for v in variables]
-                for variable in variables:
-                    variable.grad = None
-                self._update(slot, ascent, rng)
+    def riders(self) -> list[Ride]:
+        rides = [Ride(slot, slot.contender, slot.contender.textures()) for slot in self._riders]
+        for texture in (texture for ride in rides for texture in ride.textures):
+            texture.requires_grad_()
+        return rides
 
-    def riders(self) -> list[Textures]:
-        """With gradients."""
-        return [_painted(slot.contender.artworks) for slot in self._riders]
+    def ride(self, rides: Sequence[Ride], rng: Generator) -> None:
+        """Step the riders that a backward pass has reached, and that have not restarted since."""
+        for slot, contender, textures in rides:
+            if slot.contender is contender and any(one.grad is not None for one in textures):
+                ascent = [torch.zeros_like(t) if t.grad is None else -t.grad for t in textures]
+                self._update(slot, contender.gradients(ascent, self._palette)[0], rng)
 
-    @torch.no_grad()
     def searchers(self, count: int, rng: Generator) -> list[Textures]:
         chosen = rng.permutation(len(self._searchers))[:count]
-        return [_painted(self._searchers[index].contender.artworks) for index in chosen]
+        return [self._searchers[index].contender.textures() for index in chosen]
 
     def retired(self, rng: Generator) -> Textures:
         """An earlier patch, so that the model cannot go round in circles with the live ones."""
-        return _one_of(self._retired, rng) if self._retired else self.unsearched(rng)
+        return _one_of(self._retired, rng) if self._retired else self.unsearched("start", rng)
 
-    def unsearched(self, rng: Generator) -> Textures:
-        """A control, or a picture that a search could start from."""
-        if not self._unsearched or rng.random() < NEW_UNSEARCHED_SHARE:
-            own = [start for goal in self._births for start in recipe_for("search", goal).starts]
-            choices = [_grey, starts.noise, *own]
-            artworks = self._artworks(
-                choices[rng.integers(len(choices))], self._problem.recipe, rng
-            )
-            self._unsearched.append(_snapshot(artworks))
-        return _one_of(self._unsearched, rng)
+    def unsearched(self, kind: Unsearched, rng: Generator) -> Textures:
+        stock = self._stocks[kind]
+        if not stock or rng.random() < NEW_UNSEARCHED_SHARE:
+            choices = _starts_of(kind)
+            start = choices[rng.integers(len(choices))]
+            stock.append(self._contender(start, self._problem.recipe, rng).textures())
+        return _one_of(stock, rng)
 
     def state(self) -> dict[str, Any]:
         slots = [(slot.updates, slot.contender.state()) for slot in self._searchers + self._riders]
@@ -134,42 +144,48 @@ class Squad:
         slot.contender.update(finite, LATE_RATE_SHARE * (slot.updates % lifetime) / lifetime)
         slot.updates += 1
         if slot.updates % UPDATES_BETWEEN_RETIREMENTS == 0:
-            self._retired.append(_snapshot(slot.contender.artworks))
+            self._retired.append(slot.contender.textures())
         if slot.updates % lifetime == 0:
-            self._examples.extend(self._front.draw(rng).views)
             slot.contender = self._born(slot.role.goal)
 
     def _born(self, goal: Goal) -> Contender:
-        """A goal's births go through its recipe's starts and losses as a search's do."""
+        """A goal's births go through its recipe's starts as a search's do."""
         recipe, index = recipe_for("search", goal), self._births[goal]
         self._lives += 1
         rng = np.random.default_rng([self._problem.seed, 4, self._lives])
-        is_heir = bool(self._retired) and rng.random() < HEIR_SHARE
-        self._births[goal] += not is_heir
-        start = self._inherited if is_heir else recipe.starts[index % len(recipe.starts)]
-        artworks = self._artworks(start, recipe, rng)
-        return Contender(artworks, index % len(recipe.losses), recipe)
+        start: starts.Start = recipe.starts[index % len(recipe.starts)]
+        if self._retired and rng.random() < HEIR_SHARE:
+            start = self._inherited
+        elif self._retired and rng.random() < PLAIN_SHARE:
+            start = starts.plain
+        else:
+            self._births[goal] += 1
+        slowing = SLOWEST_RATE_SHARE ** rng.random()
+        return self._contender(start, replace(recipe, rate=recipe.rate * slowing), rng)
 
     def _inherited(self, size: tuple[int, int], views: Sequence[View], rng: Generator) -> Tensor:
         pieces = self.retired(rng)
         return resized(pieces[rng.integers(len(pieces))][:3], size).cpu()
 
-    def _artworks(self, start: starts.Start, recipe: Recipe, rng: Generator) -> list[Artwork]:
+    def _contender(self, start: starts.Start, recipe: Recipe, rng: Generator) -> Contender:
         sizes = self._problem.color_sizes(recipe.density)
-        return artworks_for(self.threat, (start(size, self._examples, rng) for size in sizes), rng)
+        colors = (start(size, self._examples, rng) for size in sizes)
+        return Contender(artworks_for(self.threat, colors, rng), recipe)
+
+
+def _starts_of(kind: Unsearched) -> list[starts.Start]:
+    if kind == "blank":  # Without these, a model learns to find objects by their bold patches.
+        return [_grey, starts.plain]
+    if kind == "fragment":  # What a long search on a hardened model draws, in far more variety.
+        return [starts.fragment, starts.fragment, starts.small_object]
+    return [
+        starts.noise,
+        *(s for goal in get_args(Goal) for s in recipe_for("search", goal).starts),
+    ]
 
 
 def _grey(size: tuple[int, int], views: Sequence[View], rng: Generator) -> Tensor:
     return torch.full((3, *size), 0.5)
-
-
-def _painted(artworks: Sequence[Artwork]) -> Textures:
-    return [artwork.texture(artwork.rgb()) for artwork in artworks]
-
-
-@torch.no_grad()
-def _snapshot(artworks: Sequence[Artwork]) -> Textures:
-    return [texture.clone() for texture in _painted(artworks)]
 
 
 def _one_of(patches: Sequence[Textures], rng: Generator) -> Textures:

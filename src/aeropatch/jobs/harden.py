@@ -1,6 +1,7 @@
 """Fine-tune a detector against patches, then audit it beside the original."""
 
 import logging
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from aeropatch.jobs.audit import GOALS, audit_splits
 from aeropatch.jobs.evaluate import publish
 from aeropatch.jobs.inputs import DataSource, DetectorSource, subject_of
 from aeropatch.jobs.sparring import Sparring, open_splits, protect_detector, require_finite
+from aeropatch.lanes import is_reentrant, opened_lanes
 from aeropatch.patch import Patch
 from aeropatch.results.evaluation import Evaluation
 from aeropatch.results.hardening import Comparison, Hardening, Standing, Training, audit_folders
@@ -25,8 +27,8 @@ from aeropatch.training.start import default_learning_rate
 from aeropatch.training.validation import mean_ap50
 from aeropatch.workspace import claim_file, claim_folder
 
-MAX_DEFAULT_RATE = 1e-3
-"""Features must change, so the rate is that of training from nothing, but BatchNorm is frozen."""
+MAX_DEFAULT_RATE = 5e-4
+"""Features must change, so it is near that of training from nothing. More costs clean accuracy."""
 log = logging.getLogger(__name__)
 
 
@@ -82,10 +84,13 @@ def fine_tune(
     rate = default_learning_rate(detector.network, fine_tuning=False)
     schedule = sparring.schedule(min(rate, MAX_DEFAULT_RATE))
     watched, class_id = sparring.watched(), sparring.target.detector_id
-    student = Student(detector, sparring.lessons(scratch), watched, method, class_id)
-    used: Method = "teacher" if student.distills else "labels"
-    log.info("Hardening on %d images, with method %s.", len(train), used)
-    outcome = fit(detector.network, student.objective, schedule, scratch and scratch / "checkpoint")
+    with opened_lanes(is_reentrant(detector)) as lanes:
+        lessons = partial(sparring.lessons, scratch, lanes=lanes)
+        student = Student(detector, lessons, watched, method, class_id)
+        used: Method = "teacher" if student.distills else "labels"
+        log.info("Hardening on %d images, with method %s.", len(train), used)
+        checkpoint = scratch and scratch / "checkpoint"
+        outcome = fit(detector.network, student.objective, schedule, checkpoint)
     history = outcome.history
     assert history.best is not None
     facts = {

@@ -9,6 +9,7 @@ from aeropatch.detectors import Detector, Windowed, identify
 from aeropatch.errors import InputError
 from aeropatch.hardening.lessons import Lessons
 from aeropatch.jobs.inputs import DataSource, open_data, subject_of, with_truth
+from aeropatch.lanes import ONE_LANE, Lanes
 from aeropatch.sample import Sample
 from aeropatch.settings.hardening import SparringSettings
 from aeropatch.target import Target
@@ -17,6 +18,8 @@ from aeropatch.training.validation import affordable
 
 VALIDATION_THRIFT = 0.5
 """Validation only guards the run here, so it gets this share of what plain training gives it."""
+AMPLE_OBJECTS = 1800
+"""Data with more holds out less, down to half of the usual shares, as training gains by it."""
 SEEN_NOTE = (
     "The test images were kept out of this training. If the detector was fitted to them earlier, "
     "its figures are flattered: give --test images that it has never seen."
@@ -47,7 +50,9 @@ class Sparring:
         rate = settings.learning_rate or default_rate
         return Schedule(rate, settings.steps, settings.budget_seconds, settings.seed)
 
-    def lessons(self, scratch: Path | None) -> Lessons:
+    def lessons(
+        self, scratch: Path | None, teacher: Windowed | None = None, lanes: Lanes = ONE_LANE
+    ) -> Lessons:
         settings, class_id = self.settings, self.target.detector_id
         return Lessons(
             self.renumbered(self.splits.train),
@@ -57,6 +62,8 @@ class Sparring:
             crops=settings.crops,
             seed=settings.seed,
             scratch=scratch,
+            teacher=teacher,
+            lanes=lanes,
         )
 
     def watched(self) -> list[Sample]:
@@ -92,7 +99,8 @@ def open_splits(
     assert data is not None
     if test is not None:
         return Splits(*training_split(data, val), evaluation_split(test))
-    own = three_way_split(data)
+    objects = sum(data.object_counts().values())
+    own = three_way_split(data, thrift=max(AMPLE_OBJECTS / max(objects, AMPLE_OBJECTS), 0.5))
     if not any(sample.split in ("val", "test") for sample in data.samples):
         own = own._replace(test=own.test.subset(own.test.samples, SEEN_NOTE))
     if val is None:

@@ -13,9 +13,8 @@ from PIL import Image
 from torch import Tensor
 
 from aeropatch import distributed
-from aeropatch.boxes import Boxes, envelope_area
-from aeropatch.detectors.network import clipped
-from aeropatch.sample import Pixels, Region, Sample, as_tensor
+from aeropatch.boxes import XYXY_TO_CORNERS, Boxes
+from aeropatch.sample import Labels, Pixels, Region, Sample, as_tensor
 from aeropatch.training.pool import ImagePool
 
 InputScale = Callable[[int, int], tuple[float, float]]
@@ -26,7 +25,6 @@ BACKGROUND_SHARE = 0.3
 MAX_ZOOM = 1.4
 MIN_VISIBLE_SHARE = 0.55
 """An object that a crop cuts to less than this is neither an object nor background."""
-CROPS_PER_MOSAIC = 4
 PADDING_GREY = 114
 
 
@@ -40,8 +38,8 @@ class Batch(NamedTuple):
 class CropBatches:
     """`batches(step)` depends only on the seed, the step and the process's rank.
 
-    Crops are joined two by two, so that most of what a network sees is far from its zero padding,
-    as it is in a whole image.
+    Crops are joined `grid` by `grid`, so that most of what a network sees is far from its zero
+    padding, as it is in a whole image. Batches of other shapes can share one `pool`.
     """
 
     def __init__(
@@ -51,15 +49,17 @@ class CropBatches:
         *,
         crops: int = 16,
         crop_px: int | None = None,
+        grid: int = 2,
+        pool: ImagePool | None = None,
         seed: int = 0,
         device: torch.device | str = "cpu",
     ) -> None:
         self.input_scale, self.seed, self.device = input_scale, seed, device
-        self.mosaics = -(-crops // CROPS_PER_MOSAIC)
+        self.grid, self.mosaics = grid, -(-crops // grid**2)
         self.crop_px = crop_px or fitting_crop_px(samples, input_scale)
         # On a CPU, a thread that cuts the next batch would only take cores from this one.
         self.looks_ahead = torch.device(device).type != "cpu"
-        self._pool = ImagePool(samples, seed)
+        self._pool = pool or ImagePool(samples, seed)
         self._cutter = ThreadPoolExecutor(1)  # One, as the pool is not thread-safe.
         self._next: dict[tuple[int, int], Future[_Cut]] = {}
 
@@ -75,22 +75,22 @@ class CropBatches:
 
     def _cut(self, step: int, rank: int) -> _Cut:
         random = np.random.default_rng([self.seed, step, rank])
-        count = self.mosaics * CROPS_PER_MOSAIC
+        count = self.mosaics * self.grid**2
         drawn = self._pool.draw(count, step * count, random)
         mosaics = [self._mosaic(drawn[n :: self.mosaics], random) for n in range(self.mosaics)]
         return np.stack([pixels for pixels, _ in mosaics]), [truth for _, truth in mosaics]
 
     def _mosaic(self, samples: Sequence[Sample], random: Generator) -> tuple[Pixels, Boxes]:
-        side = self.crop_px
-        canvas, parts = np.empty((2 * side, 2 * side, 3), dtype=np.uint8), []
-        for sample, (left, top) in zip(samples, product((0, side), repeat=2), strict=True):
+        side, span = self.crop_px, self.grid * self.crop_px
+        canvas, parts = np.empty((span, span, 3), dtype=np.uint8), []
+        corners = product(range(0, span, side), repeat=2)
+        for sample, (left, top) in zip(samples, corners, strict=True):
             pixels, truth = self._crop(sample, random)
             canvas[top : top + side, left : left + side] = pixels
-            parts.append(truth.moved(shift=(left, top)))
-        ignore = torch.cat([part.ignored for part in parts])
-        return canvas, replace(Boxes.concatenate(parts), scores=None, ignore=ignore)
+            parts.append(replace(truth, corners=truth.corners + np.float32((left, top))))
+        return canvas, Labels.concatenate(parts).boxes
 
-    def _crop(self, sample: Sample, random: Generator) -> tuple[Pixels, Boxes]:
+    def _crop(self, sample: Sample, random: Generator) -> tuple[Pixels, Labels]:
         view = _View.draw(sample, self.crop_px, self.input_scale, random)
         picture = Image.fromarray(self._pool.read(sample, view.region))
         picture = picture.resize((view.width_px, view.height_px), Image.Resampling.BILINEAR)
@@ -135,18 +135,18 @@ class _View:
         width_px, height_px = np.clip(np.round(extent * scale), 1, crop_px)
         return _View(Region(*map(int, (*corner, *extent))), int(width_px), int(height_px))
 
-    def truth(self, sample: Sample) -> Boxes:
+    def truth(self, sample: Sample) -> Labels:
         left, top, width, height = self.region
-        low, high = sample.labels.corners.min(1), sample.labels.corners.max(1)
-        near = (high > (left, top)).all(1) & (low < (left + width, top + height)).all(1)
-        boxes = sample.labels[near].boxes.moved(shift=(-left, -top))
-        boxes = boxes.moved(scale=(self.width_px / width, self.height_px / height))
-        inside = clipped(replace(boxes, oriented=False), self.width_px, self.height_px)
-        cut = envelope_area(inside.xyxy) <= MIN_VISIBLE_SHARE * envelope_area(boxes.xyxy)
-        ignore = boxes.ignored | cut
-        keeps_outline = (~ignore & boxes.oriented)[:, None, None]
-        corners = torch.where(keeps_outline, boxes.corners, inside.corners)
-        return replace(boxes, corners=corners, ignore=ignore)
+        size = np.float32((self.width_px, self.height_px))
+        corners = (sample.labels.corners - np.float32((left, top))) * (size / (width, height))
+        low, high = corners.min(1), corners.max(1)
+        inside = np.hstack([low.clip(0, size), high.clip(0, size)])
+        shown = (inside[:, 2:] - inside[:, :2]).prod(1)
+        ignore = sample.labels.ignore | (shown <= MIN_VISIBLE_SHARE * (high - low).prod(1))
+        keeps_outline = (~ignore & sample.labels.oriented)[:, None, None]
+        corners = np.where(keeps_outline, corners, inside[:, XYXY_TO_CORNERS].reshape(-1, 4, 2))
+        labels = replace(sample.labels, corners=corners.astype(np.float32), ignore=ignore)
+        return labels[shown > 0]
 
 
 def _relit(picture: Image.Image, random: Generator) -> Pixels:
@@ -156,13 +156,12 @@ def _relit(picture: Image.Image, random: Generator) -> Pixels:
     return np.asarray(picture.point(curves.clip(0, 255).astype(int).ravel().tolist()))
 
 
-def _flipped(pixels: Pixels, truth: Boxes, random: Generator) -> tuple[Pixels, Boxes]:
+def _flipped(pixels: Pixels, truth: Labels, random: Generator) -> tuple[Pixels, Labels]:
     """One of the square's eight symmetries: an overhead image has no up."""
-    side = len(pixels)
+    corners = truth.corners.copy()
+    for axis in (0, 1):
+        if random.random() < 0.5:
+            pixels, corners[..., axis] = np.flip(pixels, 1 - axis), len(pixels) - corners[..., axis]
     if random.random() < 0.5:
-        pixels, truth = pixels[:, ::-1], truth.moved((-1, 1), (side, 0))
-    if random.random() < 0.5:
-        pixels, truth = pixels[::-1], truth.moved((1, -1), (0, side))
-    if random.random() < 0.5:
-        pixels, truth = pixels.swapaxes(0, 1), replace(truth, corners=truth.corners.flip(-1))
-    return pixels, truth
+        pixels, corners = pixels.swapaxes(0, 1), corners[..., ::-1]
+    return pixels, replace(truth, corners=corners)
