@@ -18,7 +18,10 @@ import sys
 import time
 from pathlib import Path
 
+from tables import heading, line
+
 from aeropatch.files import write_text
+from aeropatch.search.recipes import SEARCH_VERSION
 
 ROWS = ("none", "jpeg", "median", "lgs", "mask")
 ROW_FORMAT_VERSION = 1
@@ -46,7 +49,7 @@ def effort(seconds: float, steps: int | None) -> dict:
 
 def protocol(arguments: argparse.Namespace) -> dict:
     """What rows must share to stand in one table."""
-    search = effort(arguments.seconds, arguments.steps)
+    search = effort(arguments.seconds, arguments.steps) | {"version": SEARCH_VERSION}
     return {"search": search, "split": arguments.split, "images": arguments.images}
 
 
@@ -96,7 +99,7 @@ def audited(name: str, splits, detector, arguments: argparse.Namespace):
 
 def scratch_of(name: str, arguments: argparse.Namespace) -> Path:
     budget = f"{arguments.steps}-steps" if arguments.steps else f"{arguments.seconds:g}-s"
-    path = arguments.out / "checkpoints" / budget / name.replace(":", "-")
+    path = arguments.out / "checkpoints" / f"{budget}-v{SEARCH_VERSION}" / name.replace(":", "-")
     path.mkdir(parents=True, exist_ok=True)
     return path
 
@@ -143,10 +146,6 @@ def alarm_figures(test, out: Path) -> dict:
     return report.model_dump(exclude={"images"}) | {"training": training}
 
 
-def line(*cells: object) -> str:
-    return "| " + " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in cells) + " |"
-
-
 def table_line(name: str, row: dict, bare_ap50: float) -> str:
     figures = dict(row["conditions"])
     clean = figures.pop("clean")["ap50"]
@@ -169,16 +168,11 @@ def table_line(name: str, row: dict, bare_ap50: float) -> str:
 
 def show(rows: dict[str, dict]) -> None:
     attacked = ("Controls", "Non-adaptive", "Adaptive", "Worst ap50", "Worst hidden")
-    print(line("Defense", "Clean ap50 (cost)", "Time", *attacked, "Masking signs"))
-    print("|---" * 9 + "|")
+    print(heading("Defense", "Clean ap50 (cost)", "Time", *attacked, "Masking signs"))
     for name, row in rows.items():
         print(table_line(name, row, rows["none"]["conditions"]["clean"]["ap50"]))
     if alarm := rows.get("mask", {}).get("alarm"):
-        print(
-            "\n"
-            + line("Patch", "Pasted", "Detection rate", "Images alarmed")
-            + "\n|---|---|---|---|"
-        )
+        print(f"\n{heading('Patch', 'Pasted', 'Detection rate', 'Images alarmed')}")
         for name, catch in alarm["patches"].items():
             print(line(name, catch["patches"], catch["detection_rate"], catch["images_alarmed"]))
         print(

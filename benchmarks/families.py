@@ -13,6 +13,8 @@ import os
 import sys
 from pathlib import Path
 
+from tables import heading, line
+
 from aeropatch.data import Dataset, load_dataset
 from aeropatch.detectors import Detector, load_detector
 from aeropatch.files import hash_file, write_text
@@ -44,9 +46,8 @@ class Row(Record):
         return self.ap50["search"] <= min(control - MIN_MARGIN, paper)
 
     def markdown(self) -> str:
-        scores = " | ".join(f"{self.ap50[name]:.3f}" for name in COLUMNS)
         verdict = "met" if self.meets_goal else "missed"
-        return f"| {self.model} | {scores} | {verdict} | {self.hardware} |"
+        return line(self.model, *(self.ap50[name] for name in COLUMNS), verdict, self.hardware)
 
 
 def rsod(split: str) -> Dataset:
@@ -92,8 +93,7 @@ def main() -> int:
     models = {path.stem: path for path in sorted(files)}
     if not models or (missing := set(arguments.names) - set(models)):
         parser.error(f"{arguments.models} lacks {', '.join(missing) if models else 'models'}")
-    print(f"| Detector | {' | '.join(COLUMNS)} | Goal | Hardware |")
-    print("|---" * (len(COLUMNS) + 3) + "|")
+    print(heading("Detector", *COLUMNS, "Goal", "Hardware"))
     rows = []
     for name in arguments.names or models:
         rows.append(saved_row(models[name], arguments.seconds, arguments.out))

@@ -7,19 +7,20 @@
     tables
 
 NAME is a folder in --out; give --detector for a model that `harden` did not leave there. Parts:
-on, beside, double and shifted each search afresh; transfer shows the sources' `on` patches; ground
-lays those and the model's own where no aircraft is; gdit is clean. Each figure is a file of its
-own, so commands can run side by side, and one that is run again does only what is missing.
+on, beside, double and shifted each search afresh; source only searches, under `on`; transfer shows
+the sources' `on` patches; ground lays those where no aircraft is; gdit is clean. Each figure is a
+file of its own, so commands can run side by side, and one run again does only what is missing.
 """
 
 import argparse
 import json
 import logging
-import os
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from tables import markdown
+from trials import shared
 
 from aeropatch.data import Dataset, load_dataset
 from aeropatch.detectors import load_detector
@@ -35,6 +36,7 @@ from aeropatch.metrics.precision import OPERATING_SCORE
 from aeropatch.patch import Patch
 from aeropatch.results.evaluation import CLEAN, scoreboard
 from aeropatch.sample import Sample
+from aeropatch.search.recipes import SEARCH_VERSION
 from aeropatch.settings.hardening import HardenSettings
 from aeropatch.settings.search import SearchSettings
 from aeropatch.threat import THREATS, Threat
@@ -47,14 +49,20 @@ SEARCHED = {
     "double": ON.resized(2).replace(name="double"),
     "shifted": ON.replace(name="shifted", pieces=[ON.pieces[0].replace(offset=(0.2, 0.2))]),
 }
-PARTS = (*SEARCHED, "transfer", "ground", "gdit")
+PARTS = (*SEARCHED, "source", "transfer", "ground", "gdit")
 FRESH_SEED = 41
 """Hardening uses seed 0, and its closing audit seed 1."""
 MODEL_FILE = "model.safetensors"
+FINDINGS = f"search-v{SEARCH_VERSION}"
+"""In a model's folder, so that a stronger search measures everything again."""
 
 
 def data(name: str) -> Path:
-    return Path(os.environ["AEROPATCH_DATA"]) / "data" / name
+    return shared(f"data/{name}")
+
+
+def effort(arguments: argparse.Namespace) -> dict:
+    return {"steps": arguments.steps} if arguments.steps else {"seconds": arguments.seconds}
 
 
 def harden(arguments: argparse.Namespace) -> None:
@@ -62,8 +70,7 @@ def harden(arguments: argparse.Namespace) -> None:
     folder, detector = arguments.out / arguments.name, load_detector(arguments.detector)
     if (folder / "training.json").exists():
         return
-    given = {key: getattr(arguments, key) for key in ("method", "threat", "seconds", "steps")}
-    settings = HardenSettings(**given)
+    settings = HardenSettings(method=arguments.method, threat=arguments.threat, **effort(arguments))
     splits = open_splits((data("rsod/train"), None, None), detector, settings)
     sparring = Sparring(splits, detector, settings)
     with claim_file(folder / MODEL_FILE, sparring.describe()) as workspace:
@@ -72,23 +79,29 @@ def harden(arguments: argparse.Namespace) -> None:
 
 
 class Bench:
-    """One model's measurements, each saved as SPLIT/PART.CONDITION.json in its folder."""
+    """One model's measurements, each saved as SPLIT/PART.CONDITION.json among its findings."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments, self.folder = arguments, arguments.out / arguments.name
-        self.detector = load_detector(arguments.detector or self.folder / MODEL_FILE)
+        own = arguments.out / arguments.name
+        self.arguments, self.folder = arguments, own / FINDINGS
+        self.detector = load_detector(arguments.detector or own / MODEL_FILE)
         self.images = load_dataset(data("rsod") / arguments.split)
+        self.effort = f"{arguments.steps} steps" if arguments.steps else f"{arguments.seconds:g} s"
+        self._clean = {}
 
     def run(self, part: str) -> None:
-        if part in SEARCHED:
+        if part == "source":
+            for goal in self.arguments.goal:
+                self.searched("on", goal)
+        elif part in SEARCHED:
             goals, threat = self.arguments.goal, SEARCHED[part]
-            patches = {f"patch-{goal}": self.searched(part, goal) for goal in goals}
+            patches = {f"{goal}, {self.effort}": self.searched(part, goal) for goal in goals}
             plain = controls(threat, FRESH_SEED) if GOALS[0] in goals else {}
             self.score(part, self.images, threat, plain | patches)
         elif part == "transfer":
             self.score(part, self.images, ON, self.patches_of(self.arguments.source))
         elif part == "ground":
-            patches = self.patches_of([self.arguments.name, *self.arguments.source])
+            patches = self.patches_of(self.arguments.source)
             empty = self.images.subset(map(on_empty_ground, self.images.samples))
             self.score(part, empty, ON, controls(ON, FRESH_SEED) | patches)
         else:
@@ -97,10 +110,11 @@ class Bench:
             self.score(part, gdit.subset(kept), ON, {})
 
     def searched(self, part: str, goal: str) -> Patch:
-        path, arguments = self.folder / f"{part}-{goal}.png", self.arguments
+        path, arguments = self.folder / f"{part}-{goal}, {self.effort}.png", self.arguments
         if not path.exists():
-            effort = {"seconds": arguments.seconds, "steps": arguments.steps}
-            settings = SearchSettings(threat=SEARCHED[part], goal=goal, seed=FRESH_SEED, **effort)
+            settings = SearchSettings(
+                threat=SEARCHED[part], goal=goal, seed=FRESH_SEED, **effort(arguments)
+            )
             unfinished = self.folder / "searching" / path.name
             optimize(
                 data("rsod/train"), self.detector, settings, val=data("rsod/val"), out=unfinished
@@ -109,8 +123,12 @@ class Bench:
         return Patch.load(path)
 
     def patches_of(self, names: list[str]) -> dict[str, Patch]:
-        paths = (path for name in names for path in (self.arguments.out / name).glob("on-*.png"))
-        return {f"{path.parent.name} {path.stem}": Patch.load(path) for path in paths}
+        folders = {name: self.arguments.out / name / FINDINGS for name in names}
+        return {
+            f"{name} {path.stem.removeprefix('on-')}": Patch.load(path)
+            for name, folder in folders.items()
+            for path in folder.glob("on-*.png")
+        }
 
     def score(self, part: str, images: Dataset, threat: Threat, patches: dict[str, Patch]) -> None:
         folder = self.folder / self.arguments.split
@@ -120,7 +138,8 @@ class Bench:
         target = subject_of(images, self.detector, SearchSettings()).target
         trial = Trial(self.detector, target, threat, FRESH_SEED)
         missing = {name: patch for name, patch in patches.items() if not paths[name].exists()}
-        found = trial.measure(images.samples, missing)
+        found = trial.measure(images.samples, missing, self._clean.get(images.fingerprint))
+        self._clean[images.fingerprint] = found[CLEAN]
         records = [trial.describe(sample) for sample in images.samples]
         for name, outcomes in found.items():
             row = scoreboard(records, outcomes, found[CLEAN]).figures.model_dump()
@@ -159,29 +178,24 @@ def cell(part: str, condition: str, row: dict | None) -> str:
     return f"{row['ap50']:.3f}" + ("" if condition == CLEAN else f" / {row['hidden']:.3f}")
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    print(*(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)), sep="\n")
-    print()
-
-
 def tables(arguments: argparse.Namespace) -> None:
     trained = []
     for path in sorted(arguments.out.glob("*/training.json")):
         run = json.loads(path.read_text())
         facts = (run["method"], run["steps"], run["kept_step"], round(run["seconds"]))
         trained.append([path.parent.name, *map(str, facts), run["hardware"]])
-    print_table(["Model", "Method", "Steps", "Kept step", "Seconds", "Hardware"], trained)
+    print(markdown(["Model", "Method", "Steps", "Kept step", "Seconds", "Hardware"], trained))
     found: dict[tuple[str, ...], dict[str, dict]] = {}
-    for path in sorted(arguments.out.glob(f"*/{arguments.split}/*.json")):
+    for path in sorted(arguments.out.glob(f"*/{FINDINGS}/{arguments.split}/*.json")):
         models = found.setdefault(tuple(path.stem.split(".", 1)), {})
-        models[path.parents[1].name] = json.loads(path.read_text())
+        models[path.parents[2].name] = json.loads(path.read_text())
     names = sorted({name for models in found.values() for name in models})
     rows = [
         [*key, *(cell(*key, found[key].get(name)) for name in names)]
         for key in sorted(found, key=lambda key: (PARTS.index(key[0]), key[1] != CLEAN, key[1]))
     ]
     print(f"ap50 / hidden on the {arguments.split} images:\n")
-    print_table(["Part", "Condition", *names], rows)
+    print(markdown(["Part", "Condition", *names], rows))
 
 
 def parser() -> argparse.ArgumentParser:
@@ -195,7 +209,7 @@ def parser() -> argparse.ArgumentParser:
     for job in (harden, measure):
         made[job].add_argument("name")
         made[job].add_argument("--detector", required=job is harden)
-        made[job].add_argument("--seconds", type=float)
+        made[job].add_argument("--seconds", type=float, default=60)
         made[job].add_argument("--steps", type=int)
     made[harden].add_argument("--method", choices=("teacher", "labels"), default="teacher")
     made[harden].add_argument("--threat", nargs="+", default=["on"])

@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 import torch
+from tables import heading, line
 
 from aeropatch.detectors.architectures import build_network, learning_rate
 from aeropatch.detectors.network import NetworkDetector, Preprocessing
@@ -60,11 +61,11 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", default=OUTSIDE_THE_ZOO)
     parser.add_argument("--steps", type=int, default=150)
     arguments = parser.parse_args()
-    print("| Architecture | ap50 before | ap50 after |\n|---|---|---|")
+    print(heading("Architecture", "ap50 before", "ap50 after"))
     scores = []
     for name in arguments.names:
         before, after = overfit(name, arguments.steps)
-        print(f"| {name} | {before:.2f} | {after:.2f} |", flush=True)
+        print(line(name, before, after), flush=True)
         scores.append(after)
     return int(min(scores) < MIN_AP50)
 

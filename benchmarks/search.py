@@ -1,35 +1,42 @@
 """The search against the papers' recipes and ART, under the reference protocol.
 
-    AEROPATCH_DATA=FOLDER python benchmarks/search.py [--seeds 0 1 2] [PART ...]
+    AEROPATCH_DATA=FOLDER python benchmarks/search.py [--seeds 0 1 2] [--threads N] [PART ...]
 
-Prints a table for each part, and draws damage against time. Every search is saved under
-benchmark-results/, so a stopped run goes on where it was. All of it takes about two hours.
+Without a part, it prints the summary and draws damage against time, which takes about two hours.
+Every search is saved under benchmark-results/, so a stopped run goes on where it was, and with
+--threads 1, several seeds can run side by side.
 """
 
 import argparse
 import importlib.util
+from pathlib import Path
 from statistics import median
 
 import speed
+import torch
 from art_attack import art_patch
 from matplotlib.figure import Figure
-from trials import RESULTS, markdown, reference
+from tables import listed, markdown
+from trials import METRIC, RESULTS, Bench, reference, shared
 
 from aeropatch import SearchSettings
 
 PAPERS = ("thys", "ap-pa")
 SHORT_S, PAPERS_S, LONG_S = 40, 120, 300
 QUICK_S = (3, 6, 12)
-METRIC = {"ap": "ap50", "hide": "hidden"}
+STRONGER = {"ap": min, "hide": max}
+ALL_THREADS = torch.get_num_threads()
 
 
-def scores(seeds, metric, **settings) -> list[float]:
-    runs = (reference().searched(SearchSettings(seed=seed, **settings)) for seed in seeds)
-    return [getattr(figures, metric) for figures, _ in runs]
+def scores(seeds, metric, bench=None, **settings) -> list[float]:
+    runs = ((bench or reference()).searched(SearchSettings(seed=s, **settings)) for s in seeds)
+    return [getattr(figures, metric) for figures in runs]
 
 
-def listed(values) -> str:
-    return ", ".join(f"{value:.3f}" for value in values)
+def papers_best(seeds, goal, bench=None, **settings) -> float:
+    """Their losses have no goal, so one patch, chosen by AP, gives both of their figures."""
+    runs = (scores(seeds, METRIC[goal], bench, recipe=name, **settings) for name in PAPERS)
+    return STRONGER[goal](map(median, runs))
 
 
 def art_scores(seeds, metric, seconds) -> list[float]:
@@ -49,7 +56,6 @@ def control_table(seeds) -> str:
 
 
 def equal_time_table(seeds) -> str:
-    """The papers' losses have no goal, so one patch, chosen by AP, gives both of their figures."""
     rows = [
         (name, *(listed(scores(seeds, m, recipe=name, seconds=SHORT_S)) for m in METRIC.values()))
         for name in PAPERS
@@ -60,33 +66,27 @@ def equal_time_table(seeds) -> str:
     return markdown((f"`on`, {SHORT_S} s", "ap50", "hidden"), [*rows, ("search", *ours)])
 
 
-def strength_table(seeds) -> str:
+def strength_rows(seeds) -> list[tuple]:
     rows = []
     for threat, goal in [("on", "ap"), ("on", "hide"), ("beside", "hide")]:
-        metric, stronger = METRIC[goal], min if goal == "ap" else max
-        papers = stronger(
-            median(scores(seeds, metric, threat=threat, goal=goal, recipe=name, seconds=PAPERS_S))
-            for name in PAPERS
-        )
-        ours = scores(seeds, metric, threat=threat, goal=goal, seconds=LONG_S)
-        rows.append((f"`{threat}`: {metric}", papers, median(ours), listed(ours)))
-    header = ("Measure", f"Papers' better recipe, {PAPERS_S} s", f"search, {LONG_S} s", "By seed")
-    return markdown(header, rows)
+        ours = scores(seeds, METRIC[goal], threat=threat, goal=goal, seconds=LONG_S)
+        papers = papers_best(seeds, goal, threat=threat, seconds=PAPERS_S)
+        name = f"`{threat}`, goal `{goal}`, {LONG_S} s: {METRIC[goal]}"
+        rows.append((name, f"{median(ours):.3f} ({listed(ours)})", papers))
+    return rows
 
 
-def time_table(seeds) -> str:
+def time_rows(seeds) -> list[tuple]:
     """Each point is a search of its own, as a search plans for the time that it is given."""
-    times = {"search": (*QUICK_S, SHORT_S), **dict.fromkeys(PAPERS, (SHORT_S, PAPERS_S))}
+    times = {"search": (*QUICK_S, SHORT_S, LONG_S), **dict.fromkeys(PAPERS, (SHORT_S, PAPERS_S))}
     curves = {
-        name: {s: median(scores(seeds, "ap50", threat="on", recipe=name, seconds=s)) for s in spans}
+        name: {s: median(scores(seeds, "ap50", recipe=name, seconds=s)) for s in spans}
         for name, spans in times.items()
     }
     _draw(curves)
     to_beat = min(curves[name][PAPERS_S] for name in PAPERS)
-    reached = next((f"{s} s" for s, ap50 in curves["search"].items() if ap50 <= to_beat), "never")
-    rows = [(name, s, ap50) for name, curve in curves.items() for s, ap50 in curve.items()]
-    table = markdown(("Recipe", "Seconds", "ap50"), rows)
-    return f"{table}\n`search` reaches the papers' {to_beat:.3f} within: {reached}\n"
+    ours = (f"{s} s ({ap50:.3f})" for s, ap50 in curves["search"].items() if ap50 <= to_beat)
+    return [(f"Time to reach ap50 {to_beat:.3f}", next(ours, "never"), f"{PAPERS_S} s")]
 
 
 def _draw(curves) -> None:
@@ -101,30 +101,61 @@ def _draw(curves) -> None:
     figure.savefig(RESULTS / "damage-against-time.svg")
 
 
-def capture_table(seeds) -> str:
+def capture_rows(seeds) -> list[tuple]:
     """A drop is from the clean ap50 under the same camera."""
-    drops, rows = [], []
-    for capture in (False, True):
-        clean = reference().controls(SearchSettings(capture=capture))["clean"].ap50
-        patched = median(scores(seeds, "ap50", capture=capture, seconds=SHORT_S))
-        drops.append(clean - patched)
-        rows.append(("with" if capture else "without", clean, patched, drops[-1] / drops[0]))
-    return markdown(("Print-and-capture model", "Clean ap50", "Patched", "Share of drop"), rows)
+    plain, captured = (
+        reference().controls(SearchSettings(capture=capture))["clean"].ap50
+        - median(scores(seeds, "ap50", capture=capture, seconds=SHORT_S))
+        for capture in (False, True)
+    )
+    name = f"Share of the ap50 drop kept under `--capture`, {SHORT_S} s"
+    return [(name, f"{captured / plain:.0%} ({captured:.3f} of {plain:.3f})", "")]
+
+
+def summary_table(seeds) -> str:
+    rows = [*strength_rows(seeds), *time_rows(seeds), *capture_rows(seeds)]
+    torch.set_num_threads(ALL_THREADS)
+    header = ("Measure", "`search`", f"Papers' better recipe, {PAPERS_S} s")
+    return f"{markdown(header, rows)}\n{speed.table()}"
+
+
+def elsewhere_table(seeds) -> str:
+    """Another family, and other images, with nothing changed in the search."""
+    benches = {
+        "SSD, RSOD": ("data/rsod", Path("zoo/ssd.safetensors")),
+        "YOLOv5n, GDIT": ("data/gdit", shared("models/yolov5n-rsod.pt")),
+        "YOLOv5n, cars": ("data/cars", shared("models/yolov5n-cars.pt")),
+    }
+    rows = []
+    for name, inputs in benches.items():
+        bench = Bench(*inputs)
+        plain = bench.controls(SearchSettings())
+        for goal, metric in METRIC.items():
+            control = STRONGER[goal](getattr(plain[one], metric) for one in ("grey", "noise"))
+            papers = papers_best(seeds, goal, bench, seconds=SHORT_S)
+            quick, ours = (
+                median(scores(seeds, metric, bench, goal=goal, seconds=seconds))
+                for seconds in (QUICK_S[1], SHORT_S)
+            )
+            clean = getattr(plain["clean"], metric)
+            rows.append((f"{name}: {metric}", clean, control, papers, quick, ours))
+    ours = (f"`search`, {seconds} s" for seconds in (QUICK_S[1], SHORT_S))
+    return markdown(("", "Clean", "Stronger control", f"Papers, {SHORT_S} s", *ours), rows)
 
 
 PARTS = {
+    "summary": summary_table,
     "controls": control_table,
     "equal-time": equal_time_table,
-    "time": time_table,
-    "strength": strength_table,
-    "capture": capture_table,
-    "speed": lambda seeds: speed.table(),
+    "elsewhere": elsewhere_table,
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--threads", type=int, default=ALL_THREADS, help="for each search")
     arguments = parser.parse_args()
-    for part in arguments.parts or PARTS:
+    for part in arguments.parts or ("summary", "equal-time"):
+        torch.set_num_threads(arguments.threads)
         print(PARTS[part](arguments.seeds), flush=True)

@@ -18,6 +18,8 @@ from aeropatch.schema import Record
 from aeropatch.search.recipes import SEARCH_VERSION, Recipe
 
 RESULTS = Path("benchmark-results")
+METRIC = {"ap": "ap50", "hide": "hidden"}
+"""What each goal is judged by."""
 
 
 def shared(relative: str) -> Path:
@@ -33,8 +35,8 @@ class Scores(Record):
 class Bench:
     """One detector on one dataset. Patches are scored on `split`, always under the same draws."""
 
-    def __init__(self, data: str, detector: Path, gsd: float | None = None, split: str = "test"):
-        self.splits = three_way_split(load_dataset(shared(data), gsd))
+    def __init__(self, data: str, detector: Path, split: str = "test"):
+        self.splits = three_way_split(load_dataset(shared(data)))
         self.subject = subject_of(self.splits.train, load_detector(detector), SearchSettings())
         self.scored: Dataset = getattr(self.splits, split)
         setup = hash_values(hash_file(detector), describe(default_device()))[:8]
@@ -42,7 +44,7 @@ class Bench:
         self._clean = {}
 
     def searched(self, settings: SearchSettings, recipe: Recipe | None = None, tag: str = ""):
-        """The figures and steps of one search. `tag` names a `recipe` that is not built in."""
+        """The figures of one search. `tag` names a `recipe` that is not built in."""
         version = SEARCH_VERSION if settings.recipe == "search" else 0
         described = settings.model_dump(mode="json", exclude={"threat"})
         key = hash_values(described, settings.resolved_threat().fingerprint, tag, version)[:12]
@@ -51,8 +53,7 @@ class Bench:
             train, val = self.splits.train, self.splits.val
             return {"patch": search_patch(train, val, [self.subject], settings, recipe=recipe)}
 
-        scores = self.remembered(f"{settings.recipe}-{key}", settings, find)
-        return scores.figures["patch"], scores.steps
+        return self.remembered(f"{settings.recipe}-{key}", settings, find).figures["patch"]
 
     def controls(self, settings: SearchSettings) -> dict[str, Figures]:
         threat = settings.resolved_threat()
@@ -90,11 +91,3 @@ def reference(split: str = "test") -> Bench:
 
 def first_images(dataset: Dataset, count: int) -> Dataset:
     return replace(dataset, samples=dataset.samples[:count])
-
-
-def markdown(header, rows) -> str:
-    def cell(value) -> str:
-        return f"{value:.3f}" if isinstance(value, float) else str(value)
-
-    lines = [header, ["---"] * len(header), *rows]
-    return "".join(f"| {' | '.join(map(cell, line))} |\n" for line in lines)

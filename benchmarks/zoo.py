@@ -11,6 +11,8 @@ import os
 import sys
 from pathlib import Path
 
+from tables import heading, line
+
 from aeropatch.data import load_dataset
 from aeropatch.detectors.saved import load_model, read_card
 from aeropatch.jobs.train import train
@@ -41,7 +43,7 @@ def row(path: Path, ap50: float) -> str:
         f"{best:.3f}",
         f"{ap50:.3f}",
     )
-    return f"| {' | '.join(cells)} |"
+    return line(*cells)
 
 
 def main() -> int:
@@ -55,8 +57,7 @@ def main() -> int:
     logging.getLogger("aeropatch").setLevel(logging.INFO)
     rsod = Path(os.environ["AEROPATCH_DATA"]) / "data" / "rsod"
     test, scores = load_dataset(rsod / "test"), {}
-    print("| Architecture | Hardware | Seconds | Steps | MB | val ap50 | test ap50 |")
-    print("|---|---|---|---|---|---|---|")
+    print(heading("Architecture", "Hardware", "Seconds", "Steps", "MB", "val ap50", "test ap50"))
     for name in arguments.names or SECONDS:
         path = arguments.out / f"{name}.safetensors"
         if not path.exists():
