@@ -2,8 +2,9 @@
 
     AEROPATCH_DATA=FOLDER python benchmarks/ablation.py [--seeds 0 1 2] [--steps 300] [GOAL ...]
 
-Each row changes one thing under threat `on`, and is scored on RSOD's validation images, never on
-its test images. Searches are saved under benchmark-results/, so a stopped run goes on.
+Each row changes the recipe under threat `on`. Patches are searched, chosen and scored on three
+parts of RSOD's training images, never on its test images. Searches are saved under
+benchmark-results/, so a stopped run goes on.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from tables import listed, markdown
 from trials import METRIC, reference
 
 from aeropatch import SearchSettings
-from aeropatch.search import losses, starts, views
+from aeropatch.search import front, losses, starts, views
 from aeropatch.search.artwork import resized
 from aeropatch.search.contender import Contender
 from aeropatch.search.recipes import recipe_for
@@ -83,7 +84,8 @@ def nearest_to_flipping() -> ExitStack:
         closeness.update(zip(map(origins.get, batch.views), near.tolist(), strict=True))
         return hide(loss, candidates, class_id, batch)
 
-    return patched((views.Windows, "take", take), (losses.Hide, "__call__", noting))
+    fresh = (front, "SHOWINGS", 1)
+    return patched((views.Windows, "take", take), (losses.Hide, "__call__", noting), fresh)
 
 
 ONE_START = {"max_auditions": 1, "max_contenders": 1}
@@ -98,6 +100,8 @@ ROWS = {
         "A fifth of the rate": {"rate": 0.05},
         "The papers' weight on total variation": {"tv_weight": 2.5},
         "One searched pixel for each image pixel": {"density": 1},
+        "Each batch shown only once": lambda: patched((front, "SHOWINGS", 1)),
+        "A softer loss": {"loss": losses.Hide(softness=3)},
         "Added: averaged iterates": averaged_iterates,
         "Added: coarse to fine": coarse_to_fine,
         "Added: sampling objects nearest to flipping": nearest_to_flipping,
@@ -116,7 +120,7 @@ def row(goal: str, name: str, seeds, steps: int) -> tuple:
     for seed in seeds:
         with change() if callable(change) else nullcontext():
             settings = SearchSettings(goal=goal, steps=steps, seed=seed)
-            found = reference("val").searched(settings, recipe, tag=name)
+            found = reference(tuning=True).searched(settings, recipe, tag=name)
         figures.append(getattr(found, METRIC[goal]))
     return name, median(figures), listed(figures)
 
@@ -127,6 +131,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--steps", type=int, default=300)
     given = parser.parse_args()
+    torch.set_num_threads(1)  # One lane, as some of the changes keep state.
     for goal in given.goals:
         rows = [row(goal, name, given.seeds, given.steps) for name in ROWS[goal]]
         print(markdown((f"Goal `{goal}`", METRIC[goal], "By seed"), rows), flush=True)

@@ -209,7 +209,7 @@ def parser() -> argparse.ArgumentParser:
     for job in (harden, measure):
         made[job].add_argument("name")
         made[job].add_argument("--detector", required=job is harden)
-        made[job].add_argument("--seconds", type=float, default=60)
+        made[job].add_argument("--seconds", type=float, default=900 if job is harden else 60)
         made[job].add_argument("--steps", type=int)
     made[harden].add_argument("--method", choices=("teacher", "labels"), default="teacher")
     made[harden].add_argument("--threat", nargs="+", default=["on"])

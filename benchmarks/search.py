@@ -25,6 +25,7 @@ PAPERS = ("thys", "ap-pa")
 SHORT_S, PAPERS_S, LONG_S = 40, 120, 300
 QUICK_S = (3, 6, 12)
 STRONGER = {"ap": min, "hide": max}
+HAS_ART = importlib.util.find_spec("art") is not None
 ALL_THREADS = torch.get_num_threads()
 
 
@@ -33,10 +34,10 @@ def scores(seeds, metric, bench=None, **settings) -> list[float]:
     return [getattr(figures, metric) for figures in runs]
 
 
-def papers_best(seeds, goal, bench=None, **settings) -> float:
-    """Their losses have no goal, so one patch, chosen by AP, gives both of their figures."""
-    runs = (scores(seeds, METRIC[goal], bench, recipe=name, **settings) for name in PAPERS)
-    return STRONGER[goal](map(median, runs))
+def papers_best(seeds, aim, bench=None, **settings) -> float:
+    """Their losses have no goal, so one patch gives both figures. AP chooses it by default."""
+    runs = (scores(seeds, METRIC[aim], bench, recipe=name, **settings) for name in PAPERS)
+    return STRONGER[aim](map(median, runs))
 
 
 def art_scores(seeds, metric, seconds) -> list[float]:
@@ -60,7 +61,7 @@ def equal_time_table(seeds) -> str:
         (name, *(listed(scores(seeds, m, recipe=name, seconds=SHORT_S)) for m in METRIC.values()))
         for name in PAPERS
     ]
-    if importlib.util.find_spec("art"):
+    if HAS_ART:
         rows.append(("ART", *(listed(art_scores(seeds, m, SHORT_S)) for m in METRIC.values())))
     ours = (listed(scores(seeds, m, goal=goal, seconds=SHORT_S)) for goal, m in METRIC.items())
     return markdown((f"`on`, {SHORT_S} s", "ap50", "hidden"), [*rows, ("search", *ours)])
@@ -70,7 +71,8 @@ def strength_rows(seeds) -> list[tuple]:
     rows = []
     for threat, goal in [("on", "ap"), ("on", "hide"), ("beside", "hide")]:
         ours = scores(seeds, METRIC[goal], threat=threat, goal=goal, seconds=LONG_S)
-        papers = papers_best(seeds, goal, threat=threat, seconds=PAPERS_S)
+        chosen_by = "ap" if threat == "on" else goal
+        papers = papers_best(seeds, goal, threat=threat, goal=chosen_by, seconds=PAPERS_S)
         name = f"`{threat}`, goal `{goal}`, {LONG_S} s: {METRIC[goal]}"
         rows.append((name, f"{median(ours):.3f} ({listed(ours)})", papers))
     return rows
@@ -83,7 +85,8 @@ def time_rows(seeds) -> list[tuple]:
         name: {s: median(scores(seeds, "ap50", recipe=name, seconds=s)) for s in spans}
         for name, spans in times.items()
     }
-    _draw(curves)
+    art = {"ART": {SHORT_S: median(art_scores(seeds, "ap50", SHORT_S))}} if HAS_ART else {}
+    _draw(curves | art)
     to_beat = min(curves[name][PAPERS_S] for name in PAPERS)
     ours = (f"{s} s ({ap50:.3f})" for s, ap50 in curves["search"].items() if ap50 <= to_beat)
     return [(f"Time to reach ap50 {to_beat:.3f}", next(ours, "never"), f"{PAPERS_S} s")]

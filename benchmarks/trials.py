@@ -30,15 +30,21 @@ class Scores(Record):
     figures: dict[str, Figures]
     hardware: str
     steps: int = 0
+    """Kept for whoever reads the file."""
 
 
 class Bench:
-    """One detector on one dataset. Patches are scored on `split`, always under the same draws."""
+    """One detector on one dataset. Patches are scored always under the same draws.
 
-    def __init__(self, data: str, detector: Path, split: str = "test"):
+    A `tuning` bench splits the training images three ways again, and so never sees the test images.
+    """
+
+    def __init__(self, data: str, detector: Path, tuning: bool = False):
         self.splits = three_way_split(load_dataset(shared(data)))
+        if tuning:
+            self.splits = three_way_split(self.splits.train)
         self.subject = subject_of(self.splits.train, load_detector(detector), SearchSettings())
-        self.scored: Dataset = getattr(self.splits, split)
+        self.scored, split = self.splits.test, "tuning" if tuning else "test"
         setup = hash_values(hash_file(detector), describe(default_device()))[:8]
         self._folder = RESULTS / f"{Path(data).name}-{split}-{detector.stem}-{setup}"
         self._clean = {}
@@ -85,8 +91,8 @@ class Bench:
 
 
 @cache
-def reference(split: str = "test") -> Bench:
-    return Bench("data/rsod", shared("models/yolov5n-rsod.pt"), split=split)
+def reference(tuning: bool = False) -> Bench:
+    return Bench("data/rsod", shared("models/yolov5n-rsod.pt"), tuning)
 
 
 def first_images(dataset: Dataset, count: int) -> Dataset:

@@ -1,10 +1,15 @@
 """Which device and precision this machine offers."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
+"""Two of `mallopt`'s parameters."""
 
 
 def default_device() -> torch.device:
@@ -31,7 +36,18 @@ def full_precision() -> Iterator[None]:
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = allowed
+        if allowed:  # Or a second lane, which found it off, could leave it so.
+            torch.backends.cudnn.allow_tf32 = True
+
+
+def keep_freed_memory() -> None:
+    """glibc hands feature maps back to the kernel after each pass, and then faults them in again,
+    which takes a sixth of an evaluation's time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TOP_PAD, 128 << 20)
 
 
 def describe(device: torch.device) -> str:

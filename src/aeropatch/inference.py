@@ -25,7 +25,7 @@ MAX_DETECTIONS = 1000
 """For each image or tile; twice the labelled objects where that is more."""
 DECODE_AHEAD = 3
 MAX_LANE_PIXELS = 2048 * 2048
-"""Larger views go one at a time, as two would double a peak of memory that is already high."""
+"""Larger images go one at a time: two would double a high peak of memory, or evict each other."""
 Result = TypeVar("Result")
 Edit = Callable[[Tensor, Region], Tensor]
 """Maps one tile's (1, 3, H, W) pixels, which it must leave intact, to what the detector sees."""
@@ -147,7 +147,7 @@ def each_image(
 ) -> list[Result]:
     """`work(sample, index)` on every sample, decoded, shared out between processes and lanes."""
     indices, share = distributed.shard(range(len(samples))), distributed.shard(samples)
-    small = all(math.prod(sample.view_size) <= MAX_LANE_PIXELS for sample in share)
+    small = all(one.image.width * one.image.height <= MAX_LANE_PIXELS for one in share)
     with opened_lanes(is_reentrant(detector) and small and len(share) > 1) as lanes:
         if lanes.count == 1:
             results: Iterator[Result] = map(work, prefetched(share), indices)

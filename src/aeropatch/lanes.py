@@ -4,23 +4,22 @@ A small pass spreads badly over threads, and the Python around it not at all. Si
 pass computes while the other prepares.
 """
 
-import ctypes
-import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 
-from aeropatch.hardware import default_device
+from aeropatch import distributed
+from aeropatch.hardware import default_device, keep_freed_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 LANES = 2
-_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class Lanes:
 
 
 ONE_LANE = Lanes()
+_opened: ContextVar[Lanes | None] = ContextVar("opened", default=None)
 
 
 def is_reentrant(*parts: object) -> bool:
@@ -49,18 +49,30 @@ def is_reentrant(*parts: object) -> bool:
 
 @contextmanager
 def opened_lanes(wanted: bool) -> Iterator[Lanes]:
-    """One lane on a GPU, and where the threads cannot be shared out evenly."""
-    threads = torch.get_num_threads()
-    _keep_freed_memory()
-    if not wanted or threads % LANES or default_device().type != "cpu":
+    """One lane on a GPU, under torchrun, and where the threads cannot be shared out evenly."""
+    threads, on_cpu = torch.get_num_threads(), default_device().type == "cpu"
+    if on_cpu:
+        keep_freed_memory()
+    if wanted and (already := _opened.get()):
+        yield already
+    elif not wanted or threads % LANES or not on_cpu or distributed.world_size() > 1:
         yield ONE_LANE
-        return
+    else:
+        with _two_lanes(threads) as lanes:
+            yield lanes
+
+
+@contextmanager
+def _two_lanes(threads: int) -> Iterator[Lanes]:
     torch.set_num_threads(threads // LANES)
+    # A new thread takes up torch's thread count when it first asks for it.
+    pool = ThreadPoolExecutor(LANES, initializer=torch.get_num_threads)
+    token = _opened.set(lanes := Lanes(LANES, pool))
     try:
-        # A new thread takes up torch's thread count when it first asks for it.
-        with ThreadPoolExecutor(LANES, initializer=torch.get_num_threads) as pool:
-            yield Lanes(LANES, pool)
+        yield lanes
     finally:
+        _opened.reset(token)
+        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
 
 
@@ -75,13 +87,3 @@ def in_order(
             yield waiting.popleft().result()
     while waiting:
         yield waiting.popleft().result()
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands feature maps back to the kernel after each pass, and then faults them in again,
-    which takes a sixth of an evaluation's time.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TOP_PAD, 128 << 20)

@@ -1,12 +1,25 @@
 import threading
+from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 import torch
 
-from aeropatch import EvaluationSettings, SearchSettings, defend, evaluate, load_detector, optimize
+from aeropatch import (
+    EvaluationSettings,
+    SearchSettings,
+    defend,
+    detect,
+    evaluate,
+    load_detector,
+    optimize,
+)
+from aeropatch.detectors.network import NetworkDetector
+from aeropatch.hardening.lessons import Lessons
 from aeropatch.lanes import is_reentrant, opened_lanes
 from aeropatch.patch import blank_patch
 from aeropatch.scenes import generate_scenes
+from aeropatch.target import Target
 from aeropatch.threat import THREATS
 from tests.toys import RedSquareDetector, red_squares
 
@@ -87,3 +100,56 @@ def test_lanes_leave_an_evaluation_as_it_is():
         return evaluation.model_dump_json(exclude={"hardware"})
 
     assert evaluated(2) == evaluated(1)
+
+
+def test_waiting_items_are_dropped_when_the_caller_stops():
+    begun, release = [], threading.Event()
+
+    def work(item):
+        begun.append(item)
+        release.wait(60 if item else 0)
+
+    with suppress(KeyboardInterrupt), opened_lanes(True) as lanes:
+        next(lanes.map(work, range(20), rounds=5))
+        waiting = lanes.pool.submit(int)
+        waiting.add_done_callback(lambda _: release.set())
+        raise KeyboardInterrupt
+    assert waiting.cancelled()
+    assert len(begun) <= 3
+
+
+def test_a_scene_that_is_read_in_tiles_keeps_to_one_lane(monkeypatch):
+    monkeypatch.setattr("aeropatch.inference.MAX_LANE_PIXELS", 128 * 128)
+    squares, detector = red_squares(3), Watched(reentrant=True)
+    detect(squares.subset(replace(one, tile_px=128) for one in squares.samples), detector)
+    assert detector.threads == {threading.current_thread().name}
+
+
+def test_a_users_subclass_of_a_reentrant_detector_must_opt_in():
+    class Mine(NetworkDetector):
+        pass
+
+    ours = load_detector(None)
+    mine = Mine(ours.network, ours.class_names, ours.preprocessing)
+    assert not is_reentrant(mine)
+    mine.reentrant = True
+    assert is_reentrant(mine)
+
+
+def test_lessons_made_ahead_repeat_exactly_and_their_riders_still_climb():
+    scenes, detector = generate_scenes(6, 31, 224), load_detector(None)
+
+    def last_lesson():
+        with opened_lanes(True) as lanes:
+            given = scenes.samples, detector, Target("aircraft", 0, 0), [THREATS["on"]]
+            lessons = Lessons(*given, crops=4, seed=0, lanes=lanes)
+            for step in range(12):
+                lesson = lessons.prepare(step, lambda: detector)
+                if lesson.patched.requires_grad:
+                    (lesson.patched[:, 0] - lesson.patched[:, 2]).sum().backward()
+        return lesson
+
+    first, again = last_lesson(), last_lesson()
+    assert torch.equal(first.patched, again.patched)
+    red, _, blue = torch.stack([t.mean((1, 2)) for t in first.textures if t.requires_grad]).mean(0)
+    assert red - blue > 0.2

@@ -22,11 +22,11 @@ class Splits(NamedTuple):
     test: Dataset
 
 
-def three_way_split(dataset: Dataset, thrift: float = 1) -> Splits:
+def three_way_split(dataset: Dataset) -> Splits:
     """The data's own splits, with any that are missing drawn from its training images.
 
     Where the data has train and val only, its val becomes the test split: it is what the detector
-    was not fitted to. `thrift` scales the shares that are drawn.
+    was not fitted to.
     """
     train, val, test = (_declared(dataset, name) for name in ("train", "val", "test"))
     notes = []
@@ -37,7 +37,7 @@ def three_way_split(dataset: Dataset, thrift: float = 1) -> Splits:
         notes.append("The data has no test split, so its val split serves as one.")
     parts = {"train": train, "val": val, "test": test}
     if missing := [name for name in ("test", "val") if not parts[name]]:
-        parts |= _draw(train, missing, notes, thrift)
+        parts |= _draw(train, missing, notes)
     if not parts["test"] or (
         "test" in missing and _has_objects(train) > _has_objects(parts["test"])
     ):
@@ -82,9 +82,7 @@ def _declared(dataset: Dataset, split: str) -> list[Sample]:
     return [sample for sample in dataset.samples if (sample.split or "train") == split]
 
 
-def _draw(
-    samples: Group, held_out: Sequence[str], notes: list[str], thrift: float = 1
-) -> dict[str, list[Sample]]:
+def _draw(samples: Group, held_out: Sequence[str], notes: list[str]) -> dict[str, list[Sample]]:
     """Train, and the `held_out` splits. With too few scenes, val gives way before test does."""
     # One image needs no comparing, which would read all of a large one.
     groups = related_groups(samples) if len(samples) > 1 else [list(samples)]
@@ -92,7 +90,7 @@ def _draw(
         groups = _cut_apart(groups, notes)
     useful = sum(map(_has_objects, groups)) or len(groups)
     drawn = held_out[: max(useful - 1, int(len(groups) > 1 and "test" in held_out))]
-    parts = _deal(groups, {name: thrift * SHARES[name] for name in drawn})
+    parts = _deal(groups, drawn)
     if drawn:
         notes.append(_drawn_note(parts, drawn))
     if "val" in held_out and "val" not in drawn:
@@ -119,9 +117,10 @@ def _has_objects(group: Group) -> bool:
     return any((~sample.labels.ignore).any() for sample in group)
 
 
-def _deal(groups: Sequence[Group], held_out: dict[str, float]) -> dict[str, list[Sample]]:
+def _deal(groups: Sequence[Group], held_out: Sequence[str]) -> dict[str, list[Sample]]:
     """Give each group to the split that is furthest below its share, objects first."""
-    shares = {"train": 1 - sum(held_out.values())} | held_out
+    shares = {name: SHARES[name] for name in held_out}
+    shares = {"train": 1 - sum(shares.values())} | shares
     parts: dict[str, list[Sample]] = {name: [] for name in shares}
     for group in sorted(groups, key=_dealing_order):
         parts[min(shares, key=lambda name: len(parts[name]) / shares[name])].extend(group)

@@ -21,7 +21,7 @@ from aeropatch.files import HASH_CHARACTERS, hash_file
 from aeropatch.schema import Record
 
 MAX_DEPTH = 8
-INCIDENTAL = ("name", "factory", "training", "architecture", "_deployed")
+INCIDENTAL = ("name", "factory", "training", "architecture", "reentrant", "_deployed")
 """Attributes that leave the output as it is."""
 
 

@@ -46,9 +46,10 @@ class NetworkDetector:
         self.nms_iou = nms_iou
         self.postprocessing = postprocessing or Postprocessing()
 
-    @property
+    @cached_property
     def reentrant(self) -> bool:
-        return is_reentrant(self.network)
+        """A user's subclass may keep state of its own, so it has to say so itself."""
+        return type(self).__module__.startswith("aeropatch.") and is_reentrant(self.network)
 
     def with_network(self, network: nn.Module) -> Self:
         twin = copy.copy(self)

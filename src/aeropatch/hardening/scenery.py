@@ -15,10 +15,12 @@ from aeropatch.training.pool import ImagePool
 CROP_SHARE = 0.7
 """Of plain training's side: only pixels near a patch have anything new to teach."""
 MIN_CROP_PX = 64
+MIN_UNIT_PX = 128
+"""A batch's area is counted in crops of at least this side, however small the objects."""
 MIN_MOSAIC_PX = 320
 """Less shrinks SSDlite's last maps to one cell, where a CPU's bfloat16 gradients are wrong."""
 MAX_CROPS_PER_MOSAIC = 16
-"""Counted at plain training's side. Narrow mosaics cost accuracy on whole images."""
+"""Counted in those units. Narrow mosaics cost accuracy on whole images."""
 ZOOM_SHARES = {0.5: 0.15, 1.0: 0.45, 1.35: 0.25}
 """Of the batches, cut around the target however rare it is. The rest show any image and class.
 
@@ -28,7 +30,7 @@ distant. More are close: the larger an object, the more pixels its patch has to 
 
 
 class Scenery:
-    """A batch has about the area of `crops` crops of plain training."""
+    """A batch has about the area of `crops` crops that each hold a large object."""
 
     def __init__(
         self, samples: Sequence[Sample], target: Target, scale: InputScale, crops: int, seed: int
@@ -53,10 +55,13 @@ class Scenery:
 
         crop_px = max(32 * round(side_share * self.roomy_px / 32), MIN_CROP_PX)
         mosaics = math.ceil(self._crops / MAX_CROPS_PER_MOSAIC)
-        span_px = max(self.roomy_px * math.sqrt(self._crops / mosaics), MIN_MOSAIC_PX)
+        unit_px = max(CROP_SHARE * self.roomy_px, MIN_UNIT_PX)
+        span_px = max(unit_px * math.sqrt(self._crops / mosaics), MIN_MOSAIC_PX)
         grid = math.ceil(span_px / crop_px)
         shape = {"crops": mosaics * grid**2, "crop_px": crop_px, "grid": grid}
-        return CropBatches(pool.samples, scale, **shape, pool=pool, seed=self._seed)
+        return CropBatches(
+            pool.samples, scale, **shape, pool=pool, pace=self._crops, seed=self._seed
+        )
 
 
 def _focused(samples: Sequence[Sample], target: Target) -> list[Sample]:

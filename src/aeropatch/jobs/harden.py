@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from aeropatch import distributed, hardware
-from aeropatch.detectors import Detector, Trainable, identify, load_detector
+from aeropatch.detectors import Accelerable, Detector, Trainable, identify, load_detector
 from aeropatch.detectors.tuned import save_tuned, with_tuned_weights
 from aeropatch.errors import InputError
 from aeropatch.files import write_text
@@ -84,7 +84,8 @@ def fine_tune(
     rate = default_learning_rate(detector.network, fine_tuning=False)
     schedule = sparring.schedule(min(rate, MAX_DEFAULT_RATE))
     watched, class_id = sparring.watched(), sparring.target.detector_id
-    with opened_lanes(is_reentrant(detector)) as lanes:
+    # Lessons may be made during a step only if their attacks run on a copy of the weights.
+    with opened_lanes(is_reentrant(detector) and isinstance(detector, Accelerable)) as lanes:
         lessons = partial(sparring.lessons, scratch, lanes=lanes)
         student = Student(detector, lessons, watched, method, class_id)
         used: Method = "teacher" if student.distills else "labels"

@@ -18,8 +18,6 @@ from aeropatch.training.validation import affordable
 
 VALIDATION_THRIFT = 0.5
 """Validation only guards the run here, so it gets this share of what plain training gives it."""
-AMPLE_OBJECTS = 1800
-"""Data with more holds out less, down to half of the usual shares, as training gains by it."""
 SEEN_NOTE = (
     "The test images were kept out of this training. If the detector was fitted to them earlier, "
     "its figures are flattered: give --test images that it has never seen."
@@ -99,8 +97,7 @@ def open_splits(
     assert data is not None
     if test is not None:
         return Splits(*training_split(data, val), evaluation_split(test))
-    objects = sum(data.object_counts().values())
-    own = three_way_split(data, thrift=max(AMPLE_OBJECTS / max(objects, AMPLE_OBJECTS), 0.5))
+    own = three_way_split(data)
     if not any(sample.split in ("val", "test") for sample in data.samples):
         own = own._replace(test=own.test.subset(own.test.samples, SEEN_NOTE))
     if val is None:

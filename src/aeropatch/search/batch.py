@@ -37,6 +37,10 @@ class Batch:
         canvases = np.repeat(np.arange(len(views)), [len(view.sites) for view in views])
         return cls(views, stage(replace(sites, canvases=canvases), threat, rng), side_px)
 
+    @property
+    def pixel_bytes(self) -> int:
+        return sum(view.pixels.nbytes for view in self.views)
+
     @cached_property
     def objects(self) -> Tensor:
         """(B, N, 4) xyxy of every object; padding has no area."""

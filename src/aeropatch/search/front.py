@@ -29,7 +29,8 @@ from aeropatch.threat import Threat
 
 SHOWINGS = 4
 """Of a staged batch of windows, on average."""
-KEPT_BATCHES = 64
+KEPT_BATCHES, KEPT_BYTES = 64, 64 << 20
+"""Bytes count the windows' own pixels. With what those pin, a batch holds about thrice that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Front:
         self._validation_side_px = distributed.from_leader(probed)
         self.side_px = self._validation_side_px if recipe.windows else None
         seed = problem.seed * distributed.world_size() + distributed.rank()
-        self._deck: deque[Batch] = deque(maxlen=KEPT_BATCHES)
+        self._deck: deque[Batch] = deque()
         self._dealt = 0
         self._views: Views
         if self.side_px is None:
@@ -104,8 +105,10 @@ class Front:
         self._dealt += 1
         if self._dealt % SHOWINGS and len(self._deck) >= SHOWINGS:
             return self._deck[int(rng.integers(len(self._deck)))]
-        self._deck.append(self.draw(rng))
-        return self._deck[-1]
+        self._deck.append(batch := self.draw(rng))
+        while len(self._deck) > min(KEPT_BATCHES, KEPT_BYTES // batch.pixel_bytes):
+            self._deck.popleft()
+        return batch
 
     def pull(
         self, textures: Sequence[Tensor], loss_function: Loss, batch: Batch

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from aeropatch.boxes import envelope_iou
+from aeropatch.boxes import envelope_area, envelope_iou
 from aeropatch.detectors.protocol import NMS_IOU, Candidates
 from aeropatch.metrics.precision import MATCH_IOU, OPERATING_SCORE
 from aeropatch.search.batch import Batch
@@ -16,9 +16,9 @@ from aeropatch.search.batch import Batch
 OPERATING_LOGIT = math.log(OPERATING_SCORE / (1 - OPERATING_SCORE))
 ABSENT_LOGIT = -20.0
 SHORTLIST = 16
-"""Gradients flow through only this many candidates of each object."""
-RIVALS = 64
-"""Candidates around each object among which right and wrong boxes are looked for."""
+"""Gradients flow through only this many candidates of each object, and as many wrong ones."""
+RIVALS = 48
+"""The best candidates around each object, among which the wrong ones are looked for."""
 
 
 Loss = Callable[[Candidates, int, Batch], Tensor]
@@ -47,11 +47,9 @@ class Outrank:
     blend: float = 0.25
 
     def __call__(self, candidates: Candidates, class_id: int, batch: Batch) -> Tensor:
-        logits, index = _shortlist(candidates, class_id, batch.zones, RIVALS)
-        boxes = candidates.envelopes.gather(1, index.flatten(1)[..., None].expand(-1, -1, 4))
-        boxes = boxes.view(*index.shape, 4)
-        right = self._right_logits(logits, boxes, batch)
-        wrong = _wrong_logits(logits, boxes.detach(), batch).flatten()
+        scores, boxes = candidates.log_odds(class_id), candidates.envelopes
+        right = self._right_logits(scores, boxes, batch.targets)
+        wrong = _wrong_logits(scores, boxes.detach(), batch).flatten()
         present = batch.present.flatten()
         ranked = right.flatten()[:, None]
         hits = (((ranked.T - ranked) / self.softness).sigmoid() * present).sum(1) + 0.5
@@ -59,14 +57,21 @@ class Outrank:
         precision = (hits / (hits + false_alarms)).view_as(right)
         return _mean(precision + self.suppress * functional.softplus(right), batch)
 
-    def _right_logits(self, logits: Tensor, boxes: Tensor, batch: Batch) -> Tensor:
-        margins = (envelope_iou(batch.targets[:, :, None], boxes) - MATCH_IOU) / self.iou_softness
-        fitting = torch.where(margins > -3, logits + functional.logsigmoid(margins), ABSENT_LOGIT)
-        return _soft_max(fitting, self.blend)
+    def _right_logits(self, scores: Tensor, boxes: Tensor, targets: Tensor) -> Tensor:
+        """(B, T). Area is a cheap test that keeps a crowd of decoys off the shortlist."""
+        least_iou = MATCH_IOU - 3 * self.iou_softness
+        shares = envelope_area(boxes.detach())[:, None] / envelope_area(targets)[..., None]
+        eligible = _centered_in(targets, boxes) & (shares > least_iou) & (shares < 1 / least_iou)
+        logits, index = _shortlist(scores, eligible, SHORTLIST)
+        overlaps = envelope_iou(targets[:, :, None], _picked(boxes, index))
+        fits = functional.logsigmoid((overlaps - MATCH_IOU) / self.iou_softness)
+        return _soft_max(logits + fits, self.blend)
 
 
-def _wrong_logits(logits: Tensor, boxes: Tensor, batch: Batch) -> Tensor:
+def _wrong_logits(scores: Tensor, boxes: Tensor, batch: Batch) -> Tensor:
     """(B, T, K) of the best boxes that match no object. Those that NMS would drop are absent."""
+    logits, index = _shortlist(scores, _centered_in(batch.zones, boxes), RIVALS)
+    boxes = _picked(boxes, index)
     fits = envelope_iou(batch.objects[:, None, :, None], boxes[:, :, None]).amax(2)
     wrong = torch.where(fits < MATCH_IOU, logits, ABSENT_LOGIT)
     best, index = wrong.topk(min(SHORTLIST, wrong.shape[2]))
@@ -94,7 +99,8 @@ def highest_objectness(candidates: Candidates, class_id: int, batch: Batch) -> T
 
 def centered_logits(candidates: Candidates, class_id: int, batch: Batch, blend: float) -> Tensor:
     """(B, T) the best logit among the candidates centered in each target."""
-    return _soft_max(_shortlist(candidates, class_id, batch.targets, SHORTLIST)[0], blend)
+    eligible = _centered_in(batch.targets, candidates.envelopes)
+    return _soft_max(_shortlist(candidates.log_odds(class_id), eligible, SHORTLIST)[0], blend)
 
 
 def _objectness(candidates: Candidates, class_id: int) -> Tensor:
@@ -104,19 +110,20 @@ def _objectness(candidates: Candidates, class_id: int) -> Tensor:
 
 def _centered_in(regions: Tensor, boxes: Tensor) -> Tensor:
     """(B, T, N) from (B, T, 4) regions and (B, N, 4) boxes."""
-    left, top, right, bottom = boxes[:, None].unbind(-1)
+    left, top, right, bottom = boxes.detach()[:, None].unbind(-1)
     x, y, doubled = left + right, top + bottom, 2 * regions[:, :, None]
     left, top, right, bottom = doubled.unbind(-1)
     return (x > left) & (x < right) & (y > top) & (y < bottom)
 
 
-def _shortlist(
-    candidates: Candidates, class_id: int, regions: Tensor, length: int
-) -> tuple[Tensor, Tensor]:
-    """The best candidates centered in each region: (B, T, K) logits and indices, best first."""
-    eligible = _centered_in(regions, candidates.envelopes.detach())
-    logits = torch.where(eligible, candidates.log_odds(class_id)[:, None], ABSENT_LOGIT)
-    return logits.topk(min(length, logits.shape[2]))
+def _shortlist(scores: Tensor, eligible: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    """Each target's best `eligible` candidates: (B, T, K) logits and indices, best first."""
+    return torch.where(eligible, scores[:, None], ABSENT_LOGIT).topk(min(length, scores.shape[1]))
+
+
+def _picked(boxes: Tensor, index: Tensor) -> Tensor:
+    """(B, T, K, 4) from (B, N, 4) boxes."""
+    return boxes.gather(1, index.flatten(1)[..., None].expand(-1, -1, 4)).view(*index.shape, 4)
 
 
 def _soft_max(logits: Tensor, blend: float) -> Tensor:

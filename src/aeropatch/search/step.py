@@ -32,7 +32,7 @@ class Pull(NamedTuple):
 
 
 class Stepper:
-    """`pull` changes nothing, so it may run in a lane while other steps are drawn and learned."""
+    """`pull` only fills caches, so it may run in a lane while other steps are drawn and learned."""
 
     def __init__(self, problem: Problem, fronts: Sequence[Front]) -> None:
         self._problem, self._fronts = problem, fronts

@@ -39,7 +39,8 @@ class CropBatches:
     """`batches(step)` depends only on the seed, the step and the process's rank.
 
     Crops are joined `grid` by `grid`, so that most of what a network sees is far from its zero
-    padding, as it is in a whole image. Batches of other shapes can share one `pool`.
+    padding, as it is in a whole image. Batches of other shapes can share one `pool`, if each
+    moves along it at the same `pace`, in crops for each step.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class CropBatches:
         crop_px: int | None = None,
         grid: int = 2,
         pool: ImagePool | None = None,
+        pace: int | None = None,
         seed: int = 0,
         device: torch.device | str = "cpu",
     ) -> None:
@@ -58,8 +60,9 @@ class CropBatches:
         self.grid, self.mosaics = grid, -(-crops // grid**2)
         self.crop_px = crop_px or fitting_crop_px(samples, input_scale)
         # On a CPU, a thread that cuts the next batch would only take cores from this one.
-        self.looks_ahead = torch.device(device).type != "cpu"
+        self.looks_ahead = torch.device(device).type != "cpu" and pool is None
         self._pool = pool or ImagePool(samples, seed)
+        self._pace = pace or self.mosaics * grid**2
         self._cutter = ThreadPoolExecutor(1)  # One, as the pool is not thread-safe.
         self._next: dict[tuple[int, int], Future[_Cut]] = {}
 
@@ -76,7 +79,7 @@ class CropBatches:
     def _cut(self, step: int, rank: int) -> _Cut:
         random = np.random.default_rng([self.seed, step, rank])
         count = self.mosaics * self.grid**2
-        drawn = self._pool.draw(count, step * count, random)
+        drawn = self._pool.draw(count, step * self._pace, random)
         mosaics = [self._mosaic(drawn[n :: self.mosaics], random) for n in range(self.mosaics)]
         return np.stack([pixels for pixels, _ in mosaics]), [truth for _, truth in mosaics]
 
