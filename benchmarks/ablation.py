@@ -24,7 +24,7 @@ from aeropatch.search.artwork import resized
 from aeropatch.search.contender import Contender
 from aeropatch.search.recipes import recipe_for
 
-UPDATE, PICTURES, JITTERED = Contender.update, Contender.pictures, views.jittered
+UPDATE, PICTURES, TAKE = Contender.update, Contender.pictures, views.Windows.take
 
 
 def patched(*changes) -> ExitStack:
@@ -67,13 +67,12 @@ def nearest_to_flipping() -> ExitStack:
     """Objects are drawn by how close to the operating score they were when last seen."""
     closeness, origins, hide = {}, {}, losses.Hide.__call__
 
-    def take(windows, count, rng):
-        windows._refill(count, rng)
-        weights = np.array([closeness.get(view, 1.0) for view in windows._pool])
-        chosen = [
-            windows._pool[i] for i in rng.choice(len(weights), count, p=weights / sum(weights))
-        ]
-        shown = {JITTERED(view, rng): view for view in chosen}
+    def take(windows, rng):
+        first = TAKE(windows, rng)
+        alike = [view for view in windows._pool if view.side_px == first[0].side_px]
+        weights = np.array([closeness.get(view, 1.0) for view in alike])
+        chosen = rng.choice(len(alike), len(first), p=weights / weights.sum())
+        shown = {views.jittered(alike[index], rng): alike[index] for index in chosen}
         origins.update(shown)
         return list(shown)
 

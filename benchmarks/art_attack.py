@@ -39,7 +39,7 @@ def art_patch(bench: Bench, seconds: float, seed: int) -> Patch:
     rng = np.random.default_rng(seed)
     np.random.seed(seed)  # noqa: NPY002 - ART draws from the global generator
     victim = Victim.of(bench.subject.detector, bench.subject.target)
-    windows = Windows(bench.splits.train.samples, victim, load_threat("on"), seed, SIDE_PX)
+    windows = Windows(bench.splits.train.samples, victim, load_threat("on"), seed, {SIDE_PX: BATCH})
     sizes = np.concatenate([sample.labels.sizes_px for sample in bench.splits.train.samples])
     smallest, largest = np.quantile(sizes, [0.1, 0.9]) * 0.08**0.5 / SIDE_PX
     attack = AdversarialPatchPyTorch(
@@ -59,7 +59,7 @@ def art_patch(bench: Bench, seconds: float, seed: int) -> Patch:
     )
     began = time.perf_counter()
     while time.perf_counter() - began < seconds:
-        views = [v for v in windows.take(BATCH, rng) if v.pixels.shape[:2] == (SIDE_PX, SIDE_PX)]
+        views = [v for v in windows.take(rng) if v.pixels.shape[:2] == (SIDE_PX, SIDE_PX)]
         colors, _ = attack.generate(**_inputs(views))
     return Patch((as_pixels(torch.cat([torch.tensor(colors), torch.ones(1, 50, 50)])),))
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from aeropatch.patch import blank_patch
 from aeropatch.sample import as_tensor
 from aeropatch.search.loop import Search
 from aeropatch.search.step import Stepper
+from aeropatch.search.victim import Victim
 
 CONDITIONS = 4
 """Clean, grey, noise and the patch."""
@@ -67,8 +69,8 @@ def bare_s(work, inputs) -> tuple[float, float]:
 
 
 def step_timing(goal: str) -> Timing:
-    """Every step of a real search, decoding included, against passes over a batch of its own."""
-    bench, spent, last = reference(), [], []
+    """Every step of a real search, decoding included, against passes over its last batches."""
+    bench, spent, last = reference(), [], deque(maxlen=BARE_STEPS)
     steps, learn = Search._steps, Stepper.learn
 
     def timed_steps(*arguments):
@@ -76,13 +78,13 @@ def step_timing(goal: str) -> Timing:
         return ()
 
     def noting(stepper, turn, pull):
-        last[:] = stepper._problem.victims[0], turn
+        last.append(turn)
         learn(stepper, turn, pull)
 
     with patch.object(Search, "_steps", timed_steps), patch.object(Stepper, "learn", noting):
         settings = SearchSettings(goal=goal, steps=SEARCH_STEPS)
         search_patch(bench.splits.train, bench.splits.val, [bench.subject], settings)
-    victim, turn = last
+    victim = Victim.of(bench.subject.detector, bench.subject.target)
 
     def bare(windows) -> None:
         windows = windows.detach().requires_grad_()
@@ -90,7 +92,7 @@ def step_timing(goal: str) -> Timing:
         total = found.xyxy.sum() + found.class_logits.sum() + found.objectness_logits.sum()
         torch.autograd.grad(total, windows)
 
-    times = bare_s(bare, [turn.batches[0].render(turn.textures)] * BARE_STEPS)
+    times = bare_s(bare, [turn.batches[0].render(turn.textures) for turn in last])
     return Timing(sum(spent), *(seconds * SEARCH_STEPS / BARE_STEPS for seconds in times))
 
 

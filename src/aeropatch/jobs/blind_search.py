@@ -37,7 +37,8 @@ def blind_search(
     """
     threat, budget = settings.resolved_threat(), Budget(settings)
     victim = Victim.of(subject.detector, subject.target)
-    validator = Validator(samples, victim, threat, choose_window(samples, victim, threat), OBJECTS)
+    side_px = choose_window(samples, victim, threat)
+    validator = Validator(samples, victim, threat, [side_px] if side_px else [], OBJECTS)
     patch = distributed.from_leader(_climbed(validator, threat, budget, settings.seed))
     last = Snapshot(
         seconds=round(budget.seconds, 2),

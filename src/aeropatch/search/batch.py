@@ -27,15 +27,16 @@ class Batch:
 
     views: Sequence[View]
     staging: Staging
-    side_px: int | None
 
     @classmethod
-    def draw(
-        cls, views: Sequence[View], threat: Threat, side_px: int | None, rng: np.random.Generator
-    ) -> "Batch":
+    def draw(cls, views: Sequence[View], threat: Threat, rng: np.random.Generator) -> "Batch":
         sites = Sites.concatenate([view.sites for view in views])
         canvases = np.repeat(np.arange(len(views)), [len(view.sites) for view in views])
-        return cls(views, stage(replace(sites, canvases=canvases), threat, rng), side_px)
+        return cls(views, stage(replace(sites, canvases=canvases), threat, rng))
+
+    @property
+    def side_px(self) -> int | None:
+        return self.views[0].side_px
 
     @property
     def pixel_bytes(self) -> int:

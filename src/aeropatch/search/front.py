@@ -23,7 +23,7 @@ from aeropatch.search.probe import choose_window
 from aeropatch.search.recipes import Recipe
 from aeropatch.search.validation import Validation, Validator
 from aeropatch.search.victim import Victim
-from aeropatch.search.views import View, Views, WholeImages, Windows
+from aeropatch.search.views import View, Views, WholeImages, Windows, window_sides
 from aeropatch.settings.search import Goal
 from aeropatch.threat import Threat
 
@@ -72,31 +72,32 @@ class Front:
         self._problem, self._victim = problem, victim
         recipe, train, threat = problem.recipe, problem.train, problem.threat
         probed = recipe.side_px or choose_window(train, victim, threat)
-        self._validation_side_px = distributed.from_leader(probed)
-        self.side_px = self._validation_side_px if recipe.windows else None
+        side_px = distributed.from_leader(probed)
+        self._sides_px = (
+            () if side_px is None else window_sides(side_px)[: 1 if recipe.side_px else 2]
+        )
+        self.side_px = side_px if recipe.windows else None
         seed = problem.seed * distributed.world_size() + distributed.rank()
         self._deck: deque[Batch] = deque()
         self._dealt = 0
         self._views: Views
         if self.side_px is None:
-            self._views, self._count = WholeImages(train, victim, threat, seed), 1
+            self._views = WholeImages(train, victim, threat, seed)
         else:
-            self._views = Windows(train, victim, threat, seed, self.side_px)
             sharers = len(problem.victims) * distributed.world_size()
-            self._count = window_count(recipe.windows, self.side_px, victim, sharers)
+            counts = {s: window_count(recipe.windows, s, victim, sharers) for s in self._sides_px}
+            self._views = Windows(train, victim, threat, seed, counts)
 
     @cached_property
     def examples(self) -> list[View]:
         """Some training views to cut starts from. The same in every process."""
         rng = np.random.default_rng([self._problem.seed, 3])
         takes = 2 if self.side_px else 1
-        views = [view for _ in range(takes) for view in self._views.take(self._count, rng)]
+        views = [view for _ in range(takes) for view in self._views.take(rng)]
         return distributed.from_leader(views)
 
     def draw(self, rng: np.random.Generator) -> Batch:
-        return Batch.draw(
-            self._views.take(self._count, rng), self._problem.threat, self.side_px, rng
-        )
+        return Batch.draw(self._views.take(rng), self._problem.threat, rng)
 
     def deal(self, rng: np.random.Generator) -> Batch:
         """A batch for a step. Windows are shown several times, as staging them is no small cost."""
@@ -122,8 +123,8 @@ class Front:
         return loss.detach(), list(torch.autograd.grad(loss, inputs, materialize_grads=True))
 
     def prepare_validation(self, objects: int) -> None:
-        problem, side_px = self._problem, self._validation_side_px
-        self._validator = Validator(problem.val, self._victim, problem.threat, side_px, objects)
+        val, threat = self._problem.val, self._problem.threat
+        self._validator = Validator(val, self._victim, threat, self._sides_px, objects)
 
     def validate(self, textures: Sequence[Tensor], share: float, lanes: Lanes) -> Validation:
         return self._validator(textures, self._problem.goal, share, lanes)

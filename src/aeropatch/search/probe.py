@@ -16,7 +16,7 @@ from aeropatch.sample import Region, Sample
 from aeropatch.search.batch import Batch
 from aeropatch.search.losses import centered_logits
 from aeropatch.search.victim import WINDOW_MULTIPLE, Victim
-from aeropatch.search.views import View, survey, whole_view
+from aeropatch.search.views import CONTEXT_PX, View, survey, whole_view
 from aeropatch.threat import Threat, Variation
 
 PROBED_IMAGES = 4
@@ -24,7 +24,6 @@ PROBED_OBJECTS = 8
 """In each image."""
 TOLERANCE = 0.06
 """The mean difference in score that a window may cause."""
-CONTEXT_PX = 16
 MAX_AREA_SHARE = 1 / 4
 """Of the whole image. Larger windows save too little to be worth their error."""
 _STILL = Variation(rotation_deg=0, contrast=(1, 1), brightness=0, noise=0)
@@ -45,16 +44,16 @@ def choose_window(samples: Sequence[Sample], victim: Victim, threat: Threat) -> 
         view = replace(view, scored=view.scored & (np.cumsum(view.scored) <= PROBED_OBJECTS))
         scenes.append((view, np.array(victim.input_scale(sample))))
 
-    def scores(views: Sequence[View], side_px: int | None) -> Tensor:
-        batch = Batch.draw(views, threat, side_px, rng)
+    def scores(views: Sequence[View]) -> Tensor:
+        batch = Batch.draw(views, threat, rng)
         logits = centered_logits(batch.look(victim, grey), victim.target.detector_id, batch, 0.01)
         return logits.sigmoid().flatten()
 
     area = np.median([np.prod(view.pixels.shape[1::-1] * scale) for view, scale in scenes])
     sides = _ladder(_smallest_side(samples, victim, threat), math.sqrt(area * MAX_AREA_SHARE))
-    whole = torch.cat([scores([view], None) for view, _ in scenes]) if sides else torch.zeros(0)
+    whole = torch.cat([scores([view]) for view, _ in scenes]) if sides else torch.zeros(0)
     for side in sides:
-        windowed = torch.cat([scores(_aligned(view, scale, side), side) for view, scale in scenes])
+        windowed = torch.cat([scores(_aligned(view, scale, side)) for view, scale in scenes])
         if (windowed - whole).abs().mean() <= TOLERANCE:
             return side
     return None
@@ -92,5 +91,5 @@ def _aligned(view: View, scale: np.ndarray, side_px: int) -> list[View]:
         origin = np.round(np.round(corner / cell).clip(0, last) * cell).astype(int)
         alone = replace(view, scored=np.arange(len(view.scored)) == index)
         window = alone.cut(Region(*origin.tolist(), *size.tolist()))
-        windows.append(replace(window, window_size=tuple(size.tolist())))
+        windows.append(replace(window, window_size=tuple(size.tolist()), side_px=side_px))
     return windows

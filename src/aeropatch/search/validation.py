@@ -1,5 +1,6 @@
 """Scores a patch on fixed views of validation images, to choose between patches."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from aeropatch.sample import Sample
 from aeropatch.search.batch import Batch
 from aeropatch.search.losses import OPERATING_LOGIT, centered_logits
 from aeropatch.search.victim import Victim
-from aeropatch.search.views import JITTER_PX, View, jittered, survey, whole_view, window_view
+from aeropatch.search.views import View, jittered, survey, whole_view, window_view
 from aeropatch.settings.search import Goal
 from aeropatch.threat import Threat
 
@@ -42,19 +43,17 @@ class Validator:
         samples: Sequence[Sample],
         victim: Victim,
         threat: Threat,
-        side_px: int | None,
+        sides_px: Sequence[int],
         objects: int,
     ) -> None:
+        """Without `sides_px`, it shows whole images."""
         rng = np.random.default_rng(0)
-        views = _fixed_views(samples, victim, threat, side_px, objects, rng)
-        size = 1 if side_px is None else WINDOWS_PER_BATCH
+        views = _fixed_views(samples, victim, threat, sides_px, objects, rng)
+        size = WINDOWS_PER_BATCH if sides_px else 1
         # Weather and camera are drawn once for a batch, so smaller ones see more of them.
         size = min(size, 8) if threat.weather or threat.capture else size
         self._victim = victim
-        self._batches = [
-            Batch.draw(views[start : start + size], threat, side_px, rng)
-            for start in range(0, len(views), size)
-        ]
+        self._batches = [Batch.draw(group, threat, rng) for group in _grouped(views, size)]
         self._seen_clean: dict[Batch, Tensor] = {}
 
     def __call__(
@@ -103,26 +102,35 @@ class Validator:
         return match(own[near], replace(truth, ignore=~scored))
 
 
+def _grouped(views: Sequence[View], size: int) -> list[list[View]]:
+    """Up to `size` windows of one side at a time, the fullest groups first."""
+    by_side: defaultdict[int | None, list[View]] = defaultdict(list)
+    for view in views:
+        by_side[view.side_px].append(view)
+    groups = (own[at : at + size] for own in by_side.values() for at in range(0, len(own), size))
+    return sorted(groups, key=lambda group: (-len(group), group[0].side_px or 0))
+
+
 def _fixed_views(
     samples: Sequence[Sample],
     victim: Victim,
     threat: Threat,
-    side_px: int | None,
+    sides_px: Sequence[int],
     objects: int,
     rng: np.random.Generator,
 ) -> list[View]:
-    images = objects // (OBJECTS_PER_IMAGE if side_px else 24)
+    images = objects // (OBJECTS_PER_IMAGE if sides_px else 24)
     chosen = [samples[index] for index in rng.permutation(len(samples))[: max(images, 2)]]
     geometries = [survey(sample, victim.target.label_id, threat) for sample in chosen]
     share = objects / sum(len(geometry.sites) for geometry in geometries)
     views = []
     for sample, geometry in zip(prefetched(chosen), geometries, strict=True):
-        if side_px is None:
+        if not sides_px:
             views.append(whole_view(sample, geometry, rng))
             continue
         # Few objects are shown twice, under different draws.
         count = int(np.ceil(len(geometry.sites) * min(share, 2)))
         for index in np.resize(rng.permutation(geometry.sites.objects), count):
-            window = window_view(sample, geometry, index, victim, side_px, JITTER_PX)
+            window = window_view(sample, geometry, index, victim, sides_px)
             views.append(jittered(window, rng))
     return [views[index] for index in rng.permutation(len(views))[:objects]]

@@ -1,8 +1,9 @@
 """What a step shows the detector: windows around objects, or whole images."""
 
 import itertools
+import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -12,11 +13,15 @@ from numpy.typing import NDArray
 from aeropatch.inference import decoded, prefetched, tiles
 from aeropatch.render.placement import Floats, Sites, find_sites, place
 from aeropatch.sample import Pixels, Region, Sample
-from aeropatch.search.victim import Victim
+from aeropatch.search.victim import WINDOW_MULTIPLE, Victim
 from aeropatch.threat import Threat
 
 JITTER_PX = 32
 """A window slides by up to one coarse cell, so objects meet the detector's grid in every phase."""
+CONTEXT_PX = 16
+WIDE_SHARE = 1.6
+"""The side of the windows for objects that the usual ones would cut, as a share of theirs. Large
+objects give a patch the most pixels, and on a hardened model they are what is left to attack."""
 POOL_BYTES = 384 << 20
 WINDOWS_PER_VISIT = 32
 TAKES_PER_TURNOVER = 4
@@ -39,6 +44,8 @@ class View:
     oriented: bool
     window_size: tuple[int, int] | None = None
     """Image pixels that fill the detector's window. None for a whole image."""
+    side_px: int | None = None
+    """That window's side in the detector's pixels."""
 
     def cut(self, region: Region) -> "View":
         left, top, width, height = region
@@ -59,6 +66,11 @@ class View:
             zones=zones[near],
             scored=self.scored[near],
         )
+
+
+def window_sides(side_px: int) -> tuple[int, int]:
+    """The usual side and the wide one."""
+    return side_px, math.ceil(WIDE_SHARE * side_px / WINDOW_MULTIPLE) * WINDOW_MULTIPLE
 
 
 def survey(sample: Sample, label_id: int, threat: Threat) -> View:
@@ -90,19 +102,23 @@ def whole_view(sample: Sample, geometry: View, rng: np.random.Generator) -> View
 
 
 def window_view(
-    sample: Sample, geometry: View, index: int, victim: Victim, side_px: int, slack_px: int
+    sample: Sample, geometry: View, index: int, victim: Victim, sides_px: Sequence[int]
 ) -> View:
-    """A window of `side_px` detector pixels, plus `slack_px`, around one object."""
+    """The first of the windows that holds one object, else the last, with room to slide in."""
     scale = np.array(victim.input_scale(sample))
+    span_px = (np.ptp(geometry.zones[index].reshape(2, 2), axis=0) * scale).max()
+    side_px = next((side for side in sides_px if span_px + CONTEXT_PX <= side), sides_px[-1])
     window = np.round(side_px / scale).astype(int)
     image_size = np.array([sample.image.width, sample.image.height])
-    size = np.minimum(window + np.round(slack_px / scale).astype(int), image_size)
+    size = np.minimum(window + np.round(JITTER_PX / scale).astype(int), image_size)
     center = geometry.zones[index].reshape(2, 2).mean(0)
     origin = np.round(center - size / 2).clip(0, image_size - size).astype(int)
     region = Region(*origin.tolist(), *size.tolist())
     alone = replace(geometry, scored=np.arange(len(geometry.scored)) == index)
     pixels = sample.image.read(region).copy()
-    return replace(alone.moved_to(region), pixels=pixels, window_size=tuple(window.tolist()))
+    return replace(
+        alone.moved_to(region), pixels=pixels, window_size=tuple(window.tolist()), side_px=side_px
+    )
 
 
 def jittered(view: View, rng: np.random.Generator) -> View:
@@ -117,7 +133,8 @@ def jittered(view: View, rng: np.random.Generator) -> View:
 
 
 class Views(Protocol):
-    def take(self, count: int, rng: np.random.Generator) -> list[View]: ...
+    def take(self, rng: np.random.Generator) -> list[View]:
+        """The views of one batch."""
 
 
 class WholeImages:
@@ -129,7 +146,7 @@ class WholeImages:
         self._samples = prefetched(_epochs(samples, seed))
         self._label_id, self._threat = victim.target.label_id, threat
 
-    def take(self, count: int, rng: np.random.Generator) -> list[View]:
+    def take(self, rng: np.random.Generator) -> list[View]:
         sample = next(self._samples)
         return [whole_view(sample, survey(sample, self._label_id, self._threat), rng)]
 
@@ -138,22 +155,35 @@ class Windows:
     """A pool of cut-outs that fills while the search runs, and turns over if not all fit."""
 
     def __init__(
-        self, samples: Sequence[Sample], victim: Victim, threat: Threat, seed: int, side_px: int
+        self,
+        samples: Sequence[Sample],
+        victim: Victim,
+        threat: Threat,
+        seed: int,
+        counts: Mapping[int, int],
     ) -> None:
-        self._victim, self._threat, self._side_px = victim, threat, side_px
+        """`counts` gives the windows in a batch for each side, smallest first."""
+        self._victim, self._threat, self._counts = victim, threat, counts
         self._samples = _epochs(samples, seed)
         self._unvisited = len(samples)
         self._pool: deque[View] = deque()
         self._bytes = self._takes = 0
         self._holds_all = True
 
-    def take(self, count: int, rng: np.random.Generator) -> list[View]:
-        self._refill(count, rng)
-        chosen = rng.choice(len(self._pool), count, replace=len(self._pool) < count)
-        return [jittered(self._pool[index], rng) for index in chosen]
+    def take(self, rng: np.random.Generator) -> list[View]:
+        """Windows of one side, which comes up as often as its objects do."""
+        self._refill(rng)
+        side_px = self._pool[rng.integers(len(self._pool))].side_px or 0
+        alike, count = (
+            [view for view in self._pool if view.side_px == side_px],
+            self._counts[side_px],
+        )
+        chosen = rng.choice(len(alike), count, replace=len(alike) < count)
+        return [jittered(alike[index], rng) for index in chosen]
 
-    def _refill(self, count: int, rng: np.random.Generator) -> None:
-        while self._unvisited and len(self._pool) < 8 * count and self._bytes < POOL_BYTES / 2:
+    def _refill(self, rng: np.random.Generator) -> None:
+        enough = 8 * max(self._counts.values())
+        while self._unvisited and len(self._pool) < enough and self._bytes < POOL_BYTES / 2:
             self._visit(rng)
         self._takes += 1
         if self._unvisited or (not self._holds_all and self._takes % TAKES_PER_TURNOVER == 0):
@@ -166,7 +196,7 @@ class Windows:
         self._unvisited = max(self._unvisited - 1, 0)
         self._holds_all &= len(objects) <= WINDOWS_PER_VISIT
         for index in objects[:WINDOWS_PER_VISIT]:
-            view = window_view(sample, geometry, index, self._victim, self._side_px, JITTER_PX)
+            view = window_view(sample, geometry, index, self._victim, list(self._counts))
             self._pool.append(view)
             self._bytes += view.pixels.nbytes
         while self._bytes > POOL_BYTES and len(self._pool) > 1:
