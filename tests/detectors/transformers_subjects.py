@@ -25,7 +25,8 @@ SHARED = {
 }
 RESNET = {
     "embedding_size": 8,
-    "hidden_sizes": [8, 16, 16, 32],
+    # With 8 inputs, the weight gradient of a strided 1x1 convolution crashes torch 2.14 on a CPU.
+    "hidden_sizes": [16, 16, 16, 32],
     "depths": [1] * 4,
     "layer_type": "basic",
 }

@@ -69,7 +69,8 @@ class UltralyticsNetwork(nn.Module):
         features = [outputs[source] for source in self._sources[-1]]
         if self.head_kind != QUERY_HEAD:
             return self._grid_candidates(head, features)
-        _, (boxes, logits, *_) = head([level.float() for level in features])
+        answer = head([level.float() for level in features])
+        boxes, logits, *_ = answer if head.training else answer[1]
         xyxy = relative_to_xyxy(boxes[-1].float(), images)
         return Candidates(xyxy, logits[-1].float(), every_class=True)
 

@@ -13,13 +13,15 @@ from aeropatch.detectors.tuned import save_tuned
 from aeropatch.errors import InputError
 from aeropatch.settings.training import TrainingSettings
 from aeropatch.training import start
-from aeropatch.training.crops import CropBatches
+from aeropatch.training.crops import MIN_MOSAIC_PX, CropBatches, fitting_crop_px
 from aeropatch.training.loop import Outcome, Schedule, fit
 from aeropatch.training.state import History
 from aeropatch.training.supervised import supervised
 from aeropatch.training.validation import affordable
 from aeropatch.workspace import claim_file
 
+MIN_FOREIGN_CROPS = 8
+"""Two mosaics, as SSDlite's BatchNorm would otherwise see a single value."""
 log = logging.getLogger(__name__)
 
 
@@ -102,11 +104,17 @@ def _loaded(data: Dataset | Path | str) -> Dataset:
 
 
 def _batches(data: Dataset, detector: Trainable, settings: TrainingSettings) -> CropBatches:
+    crops, crop_px = settings.crops, settings.crop_px
+    if start.is_foreign(detector.network):
+        crops = max(crops, MIN_FOREIGN_CROPS)
+        crop_px = crop_px or max(
+            fitting_crop_px(data.samples, detector.input_scale), MIN_MOSAIC_PX // 2
+        )
     batches = CropBatches(
         data.samples,
         detector.input_scale,
-        crops=settings.crops,
-        crop_px=settings.crop_px,
+        crops=crops,
+        crop_px=crop_px,
         seed=settings.seed,
         device=hardware.default_device(),
     )

@@ -25,6 +25,8 @@ BACKGROUND_SHARE = 0.3
 MAX_ZOOM = 1.4
 MIN_VISIBLE_SHARE = 0.55
 """An object that a crop cuts to less than this is neither an object nor background."""
+MIN_MOSAIC_PX = 320
+"""Less shrinks SSDlite's last maps to one cell, where a CPU's bfloat16 gradients are wrong."""
 PADDING_GREY = 114
 
 

@@ -72,11 +72,15 @@ def _with_classes(
     return NetworkDetector(network, class_names, *steps)
 
 
+def is_foreign(network: nn.Module) -> bool:
+    """Whether another library built it."""
+    return architectures.architecture_of(network) is None and not isinstance(network, YoloNetwork)
+
+
 def default_learning_rate(network: nn.Module, fine_tuning: bool) -> float:
-    name = architectures.architecture_of(network)
-    if name is None and not isinstance(network, YoloNetwork):
+    if is_foreign(network):
         return FOREIGN_RATE
-    rate = architectures.learning_rate(name)
+    rate = architectures.learning_rate(architectures.architecture_of(network))
     return rate * FINE_TUNING_RATE_SHARE if fine_tuning else rate
 
 
