@@ -1,32 +1,49 @@
 """The clean pictures of lessons: wide mosaics of tight crops, each from some distance."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from aeropatch.sample import Sample
 from aeropatch.target import Target
-from aeropatch.training.crops import Batch, CropBatches, InputScale, fitting_crop_px
-from aeropatch.training.pool import ImagePool
+from aeropatch.training.crops import MIN_MOSAIC_PX, Batch, CropBatches, InputScale, fitting_crop_px
+from aeropatch.training.pool import CACHE_BYTES, ImagePool
 
 CROP_SHARE = 0.7
 """Of plain training's side: only pixels near a patch have anything new to teach."""
 MIN_CROP_PX = 64
 MIN_UNIT_PX = 128
 """A batch's area is counted in crops of at least this side, however small the objects."""
-MIN_MOSAIC_PX = 320
-"""Less shrinks SSDlite's last maps to one cell, where a CPU's bfloat16 gradients are wrong."""
 MAX_CROPS_PER_MOSAIC = 16
 """Counted in those units. Narrow mosaics cost accuracy on whole images."""
-ZOOM_SHARES = {0.5: 0.15, 1.0: 0.45, 1.35: 0.25}
-"""Of the batches, cut around the target however rare it is. The rest show any image and class.
+LARGE_QUANTILE = 0.7
 
-Patches often draw a small object, and the model must not answer by ignoring real ones, so some are
-distant. More are close: the larger an object, the more pixels its patch has to work with.
-"""
+
+class Shot(NamedTuple):
+    """One kind of batch."""
+
+    images: Literal["target", "large", "any"]
+    """Those with the target, however rare; those where it is largest; or all, with every class."""
+    zoom: float
+    side: float
+    """Of the crops, as a share of plain training's."""
+    share: float
+
+
+SHOTS = (
+    # Patches often draw a small object, and the model must not answer by ignoring real ones.
+    Shot("target", zoom=0.5, side=0.35, share=0.15),
+    Shot("target", zoom=1.0, side=0.7, share=0.33),
+    # The larger an object, the more pixels its patch has to work with.
+    Shot("target", zoom=1.35, side=0.95, share=0.19),
+    Shot("large", zoom=1.15, side=1.25, share=0.2),
+    Shot("any", zoom=1.0, side=1.0, share=0.13),
+)
 
 
 class Scenery:
@@ -39,14 +56,16 @@ class Scenery:
         focused = _focused(samples, target)
         self.roomy_px = fitting_crop_px(focused, scale)
         near = ImagePool(focused, seed)
-        broad = near if focused == list(samples) else ImagePool(samples, seed)
-        self._streams = [self._stream(near, zoom, CROP_SHARE * zoom) for zoom in ZOOM_SHARES]
-        self._streams.append(self._stream(broad, zoom=1, side_share=1))
+        pools = {
+            "target": near,
+            "large": ImagePool(_largest(focused, scale), seed, CACHE_BYTES // 4),
+            "any": near if focused == list(samples) else ImagePool(samples, seed),
+        }
+        self._streams = [self._stream(pools[shot.images], shot.zoom, shot.side) for shot in SHOTS]
 
     def draw(self, step: int, rng: Generator) -> Batch:
         """On the CPU."""
-        stream = np.searchsorted(np.cumsum(list(ZOOM_SHARES.values())), rng.random())
-        return self._streams[stream](step)
+        return self._streams[rng.choice(len(SHOTS), p=[shot.share for shot in SHOTS])](step)
 
     def _stream(self, pool: ImagePool, zoom: float, side_share: float) -> CropBatches:
         def scale(width: int, height: int) -> tuple[float, float]:
@@ -62,6 +81,15 @@ class Scenery:
         return CropBatches(
             pool.samples, scale, **shape, pool=pool, pace=self._crops, seed=self._seed
         )
+
+
+def _largest(samples: Sequence[Sample], scale: InputScale) -> list[Sample]:
+    """The images whose objects look largest to the detector."""
+    sizes = [
+        np.median(one.labels.sizes_px[~one.labels.ignore]) * max(scale(*one.view_size))
+        for one in samples
+    ]
+    return list(itertools.compress(samples, sizes >= np.quantile(sizes, LARGE_QUANTILE)))
 
 
 def _focused(samples: Sequence[Sample], target: Target) -> list[Sample]:

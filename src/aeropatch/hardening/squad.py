@@ -30,7 +30,7 @@ class Role(NamedTuple):
     """Updates before the patch starts afresh."""
 
 
-SEARCHERS = (Role("ap", 60), Role("hide", 200), Role("ap", 350), Role("ap", 900))
+SEARCHERS = (Role("ap", 60), Role("hide", 200), Role("ap", 400), Role("ap", 1000))
 """They take turns at a step of the search. Short lives find other local optima; long ones follow
 an optimum down as a real search would."""
 RIDERS = (Role("ap", 100), Role("hide", 260), Role("ap", 700))

@@ -73,9 +73,7 @@ class Front:
         recipe, train, threat = problem.recipe, problem.train, problem.threat
         probed = recipe.side_px or choose_window(train, victim, threat)
         side_px = distributed.from_leader(probed)
-        self._sides_px = (
-            () if side_px is None else window_sides(side_px)[: 1 if recipe.side_px else 2]
-        )
+        self._sides_px = () if side_px is None else window_sides(side_px)
         self.side_px = side_px if recipe.windows else None
         seed = problem.seed * distributed.world_size() + distributed.rank()
         self._deck: deque[Batch] = deque()

@@ -32,7 +32,7 @@ class Recipe:
     density: float | None = None
     """Searched pixels for each image pixel along a piece; None searches every pixel."""
     side_px: int | None = None
-    """Forces one window side on every object, instead of probing."""
+    """Forces the usual window side instead of probing for one."""
 
 
 AP_PA = Recipe(
