@@ -77,9 +77,15 @@ class Scenery:
         unit_px = max(CROP_SHARE * self.roomy_px, MIN_UNIT_PX)
         span_px = max(unit_px * math.sqrt(self._crops / mosaics), MIN_MOSAIC_PX)
         grid = math.ceil(span_px / crop_px)
-        shape = {"crops": mosaics * grid**2, "crop_px": crop_px, "grid": grid}
         return CropBatches(
-            pool.samples, scale, **shape, pool=pool, pace=self._crops, seed=self._seed
+            pool.samples,
+            scale,
+            crops=mosaics * grid**2,
+            crop_px=crop_px,
+            grid=grid,
+            pool=pool,
+            pace=self._crops,
+            seed=self._seed,
         )
 
 

@@ -90,7 +90,7 @@ class Squad:
         slot = min(self._searchers, key=lambda one: one.updates)
         contender = slot.contender
         batch = self._front.deal(rng)
-        self._examples.append(batch.views[rng.integers(len(batch.views))])
+        self._examples.append(batch.views[int(rng.integers(len(batch.views)))])
         _, pulls = self._front.pull(contender.textures(), contender.recipe.loss, batch)
         self._update(slot, contender.gradients(pulls, self._palette)[0], rng)
 

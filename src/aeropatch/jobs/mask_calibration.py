@@ -54,6 +54,6 @@ def _harms(segmenter: nn.Module, sparring: Sparring, threat: Threat) -> list[flo
     noise, harms = textures_of(controls(threat, seed=0)["noise"], default_device()), []
     for paint in PAINTS:
         victim = Victim.of(defend(bare, Mask(segmenter, paint)), target)
-        validator = Validator(samples, victim, threat, side_px, OBJECTS)
+        validator = Validator(samples, victim, threat, [side_px] if side_px else [], OBJECTS)
         harms.append(validator(noise, "ap").damage + validator(noise, "hide").damage)
     return harms

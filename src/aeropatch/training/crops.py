@@ -92,7 +92,7 @@ class CropBatches:
         for sample, (left, top) in zip(samples, corners, strict=True):
             pixels, truth = self._crop(sample, random)
             canvas[top : top + side, left : left + side] = pixels
-            parts.append(replace(truth, corners=truth.corners + np.float32((left, top))))
+            parts.append(replace(truth, corners=truth.corners + np.array((left, top), np.float32)))
         return canvas, Labels.concatenate(parts).boxes
 
     def _crop(self, sample: Sample, random: Generator) -> tuple[Pixels, Labels]:
@@ -142,8 +142,10 @@ class _View:
 
     def truth(self, sample: Sample) -> Labels:
         left, top, width, height = self.region
-        size = np.float32((self.width_px, self.height_px))
-        corners = (sample.labels.corners - np.float32((left, top))) * (size / (width, height))
+        size = np.array((self.width_px, self.height_px), np.float32)
+        corners = (sample.labels.corners - np.array((left, top), np.float32)) * (
+            size / (width, height)
+        )
         low, high = corners.min(1), corners.max(1)
         inside = np.hstack([low.clip(0, size), high.clip(0, size)])
         shown = (inside[:, 2:] - inside[:, :2]).prod(1)
