@@ -31,7 +31,10 @@ def resolve_target(dataset: Dataset, detector_classes: Sequence[str], wanted: st
         label_name, detector_name = name, detector_classes[0] if only_pair else name
     label_index, detector_id = _find(label_name, present), _find(detector_name, detector_classes)
     if label_index is None:
-        raise InputError(f"The labels have no {label_name!r}. They have: {_listed(present)}.")
+        raise InputError(
+            f"The labels have no {label_name!r}. They have: {_listed(present)}. Name one, or pair "
+            "two names with --target LABELS=DETECTOR."
+        )
     if detector_id is None:
         raise InputError(
             f"The detector has no class {detector_name!r}. It has: {_listed(detector_classes)}. "

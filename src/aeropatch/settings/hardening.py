@@ -35,15 +35,15 @@ class SparringSettings(InputSettings):
     capture: bool = False
     """Train and audit through the print-and-capture model."""
     seconds: PositiveFloat | None = None
-    """Time to train for. The closing audit comes on top. Default: 600."""
+    """Time to train for. The closing test comes on top. Default: 600."""
     steps: PositiveInt | None = None
     """A number of training steps instead of a time, which makes the run reproducible."""
     audit_seconds: PositiveFloat | None = None
-    """Time for each search of the closing audit. Default: a quarter of the training, up to 60 s."""
+    """Time for each search of the closing test. Default: a quarter of the training, up to 60 s."""
     crops: Annotated[int, Field(ge=4, le=4096, multiple_of=4)] = 12
-    """Crops in each step of each process; a multiple of 4."""
+    """The area of each process's step, in crops that each hold a large object; a multiple of 4."""
     learning_rate: PositiveFloat | None = None
-    """AdamW's peak rate. Default: fitted to the architecture."""
+    """AdamW's peak rate. Default: fitted to the network that learns."""
     seed: Seed = 0
     """Seeds every random draw."""
 

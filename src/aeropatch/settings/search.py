@@ -34,7 +34,8 @@ class Effort(Record):
 
 class ThreatSettings(InputSettings):
     threat: Annotated[str | Path | Threat | None, AS_TEXT] = None
-    """on (the default), beside, roof, around, on-anywhere, on-shaped or a TOML file."""
+    """on, beside, roof, around, on-anywhere, on-shaped or a TOML file. Default: on, or when
+    evaluating a saved patch, its own."""
     object_length: PositiveFloat | None = None
     """The objects' length in metres: gives the scale where there is no ground resolution."""
     weather: bool = False
