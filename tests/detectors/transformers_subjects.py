@@ -25,15 +25,16 @@ SHARED = {
 }
 RESNET = {
     "embedding_size": 8,
-    # With 8 inputs, the weight gradient of a strided 1x1 convolution crashes torch 2.14 on a CPU.
-    "hidden_sizes": [16, 16, 16, 32],
+    "hidden_sizes": [8, 16, 16, 32],
     "depths": [1] * 4,
     "layer_type": "basic",
 }
 
 
 def detr(library):
-    backbone = library.ResNetConfig(**RESNET, out_features=["stage4"])
+    # With 8 inputs, the weight gradient of a strided 1x1 convolution crashes torch 2.14 on a CPU.
+    wider = RESNET | {"hidden_sizes": [16, 16, 16, 32]}
+    backbone = library.ResNetConfig(**wider, out_features=["stage4"])
     config = library.DetrConfig(backbone_config=backbone, num_queries=20, init_std=0.2, **SHARED)
     model = library.DetrForObjectDetection(config)
     torch.nn.init.normal_(model.model.query_position_embeddings.weight, std=3)
